@@ -1,0 +1,1 @@
+"""Measure how a workload scales with threads and processes."""

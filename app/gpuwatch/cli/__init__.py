@@ -1,0 +1,1 @@
+"""One small module per command. Heavy imports wait until a command needs them."""

@@ -1,0 +1,1 @@
+"""Starts hosts, changes worker counts, and turns samples into events."""

@@ -1,0 +1,1 @@
+"""Runs in the workers' interpreter. At import it needs the standard library alone."""

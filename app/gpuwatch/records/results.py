@@ -1,0 +1,108 @@
+"""The answer, as `--json` prints it and `gpuwatch.sweep` returns it. None means unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+PointStatus = Literal["ok", "noisy", "overload", "failed"]
+LimitKind = Literal[
+    "gil", "cpu", "memory", "lock", "gpu", "throttle", "communication", "none", "unknown"
+]
+
+SETTING_NAMES = (
+    "workload", "params", "mode", "device", "load", "python",
+    "intra_op", "share_weights", "start_method", "background",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """A series at one worker count, measured after warm-up."""
+
+    workers: int
+    status: PointStatus = "ok"
+    steps: int | None = None
+    seconds: float | None = None
+    steps_per_s: float | None = None
+    items_per_s: float | None = None
+    items_per_s_low: float | None = None
+    items_per_s_high: float | None = None
+    mean_ms: float | None = None
+    p50_ms: float | None = None
+    p90_ms: float | None = None
+    p99_ms: float | None = None
+    max_ms: float | None = None
+    speedup: float | None = None
+    efficiency: float | None = None
+    errors: int | None = None
+    cpu_pct: float | None = None
+    memory_mib: float | None = None
+    gpu_util_pct: float | None = None
+    gpu_mem_mib: float | None = None
+    gpu_power_w: float | None = None
+    joules_per_step: float | None = None
+    error: str | None = None
+    visits: int | None = None
+    starved: int | None = None  # the most workers that were stalled at once
+    sampled: bool | None = None  # latencies come from a sample of the steps
+    round_ms: float | None = None
+    empty_round_ms: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usl:
+    """The Universal Scalability Law's λ (items a second), σ and κ."""
+
+    rate: float
+    contention: float
+    coherency: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """Why a series stops scaling."""
+
+    kind: LimitKind
+    evidence: str
+    advice: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """One line in the plot: its settings, its points in rising count, and its answer."""
+
+    series: int
+    workload: str | None = None
+    params: Mapping[str, Any] | None = None
+    mode: str | None = None
+    device: str | None = None
+    load: str | None = None
+    python: str | None = None
+    intra_op: int | None = None
+    share_weights: bool | None = None
+    start_method: str | None = None
+    background: str | None = None
+    gil: bool | None = None
+    unit: str | None = None
+    points: tuple[Point, ...] = ()
+    usl: Usl | None = None
+    best_workers: int | None = None
+    limit: Limit | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Everything that a sweep found."""
+
+    format: int = 1
+    session: str | None = None
+    environment: Mapping[str, Any] = field(default_factory=dict)
+    series: tuple[Series, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain dicts and lists, equal to what `--json` prints."""
+        plain = asdict(self)
+        plain["series"] = [{**line, "points": list(line["points"])} for line in plain["series"]]
+        return plain

@@ -1,0 +1,1 @@
+"""Readings of GPUs, CPUs, memory and the scheduler. What cannot be read is None."""

@@ -1,0 +1,1 @@
+"""The built-in workloads. Each imports torch inside its function, so listing them is quick."""
