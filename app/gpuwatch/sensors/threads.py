@@ -1,0 +1,112 @@
+"""Watches worker threads from outside their process: how long they run, and what they wait on."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from gpuwatch.records.evidence import ThreadUsage
+from gpuwatch.sensors.scheduler import read_task_file, scheduler_usage
+from gpuwatch.sensors.waits import Wait, classify_wait
+
+_CORE_SHARE = 0.003
+_EAGER_CORE_SHARE = 0.02
+# Waking up costs more than a read does, so each wake-up reads several threads.
+_THREADS_PER_WAKE = 8
+_LONGEST_MEAN_PAUSE_S = 0.5
+
+
+@dataclass
+class _Watched:
+    pid: int
+    tid: int
+    gil_span: tuple[int, int] | None
+    origin: ThreadUsage | None
+    counted: ThreadUsage = field(default_factory=ThreadUsage)
+    samples: Counter[Wait] = field(default_factory=Counter)
+
+
+class ThreadWatcher:
+    """Samples the watched threads at random moments, at a cost that their number cannot raise."""
+
+    def __init__(self) -> None:
+        self._watched: dict[int, _Watched] = {}
+        self._core_share = _CORE_SHARE
+        self._closed = False
+        self._changed = threading.Condition()
+        self._sampler = threading.Thread(target=self._sample, name="thread-watcher", daemon=True)
+        self._sampler.start()
+
+    def watch(self, pid: int, tid: int, gil_span: tuple[int, int] | None) -> None:
+        """Start counting for the thread with native id `tid`, from zero."""
+        thread = _Watched(pid, tid, gil_span, origin=scheduler_usage(pid, tid))
+        with self._changed:
+            self._watched[tid] = thread
+            self._changed.notify()
+
+    def forget(self, tid: int) -> None:
+        with self._changed:
+            self._watched.pop(tid, None)
+
+    def usage(self, tid: int) -> ThreadUsage:
+        """The counters since `watch`; empty if they could never be read.
+
+        A thread that has ended keeps its last counters, so that differences never go negative.
+        """
+        thread = self._watched.get(tid)
+        if thread is None or thread.origin is None:
+            return ThreadUsage()
+        now = scheduler_usage(thread.pid, tid)
+        # A thread that ends between two reads answers from another source, or with no switches.
+        if now is not None and _continues(now, thread.origin + thread.counted):
+            thread.counted = now - thread.origin
+        return replace(
+            thread.counted,
+            runnable_samples=thread.samples["runnable"],
+            gil_samples=thread.samples["gil"],
+            lock_samples=thread.samples["lock"],
+            timed_samples=thread.samples["timed"],
+            other_samples=thread.samples["other"],
+        )
+
+    def set_eager(self, eager: bool) -> None:
+        """Sample about seven times as often, for a sweep's short visits."""
+        with self._changed:
+            self._core_share = _EAGER_CORE_SHARE if eager else _CORE_SHARE
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._sampler.join(timeout=1.0)
+
+    def _sample(self) -> None:
+        chance = random.Random()
+        wake_cost_s = 1e-4
+        spent_s = time.thread_time()
+        while (threads := self._pause(chance, wake_cost_s)) is not None:
+            for thread in chance.sample(threads, min(len(threads), _THREADS_PER_WAKE)):
+                line = read_task_file(thread.pid, thread.tid, "syscall")
+                if wait := classify_wait(line, thread.gil_span):
+                    thread.samples[wait] += 1
+            spent_before_s, spent_s = spent_s, time.thread_time()
+            wake_cost_s += 0.1 * (max(spent_s - spent_before_s, 2e-5) - wake_cost_s)
+
+    def _pause(self, chance: random.Random, wake_cost_s: float) -> list[_Watched] | None:
+        """Wait for the next moment to sample, and give the threads; None once closed."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._watched or self._closed)
+            if not self._closed:
+                mean_s = min(wake_cost_s / self._core_share, _LONGEST_MEAN_PAUSE_S)
+                # Random pauses cannot fall into step with a periodic workload.
+                self._changed.wait(mean_s * chance.uniform(0.0, 2.0))
+            return None if self._closed else list(self._watched.values())
+
+
+def _continues(now: ThreadUsage, before: ThreadUsage) -> bool:
+    same_source = (now.untracked_s > 0) == (before.untracked_s > 0)
+    return same_source and now.voluntary_switches >= before.voluntary_switches
