@@ -1,0 +1,207 @@
+"""The wording of each verdict: evidence that follows "Limited by ...: ", and one thing to try."""
+
+from __future__ import annotations
+
+from gpuwatch.analysis.added_time import Cause, Growth, Observed
+from gpuwatch.records.results import Limit, LimitKind, Point, Series
+from gpuwatch.render.figures import counted, figure, percent
+
+_QUIETER = "Measure again on a quieter machine."
+_USE_LOOP = "Measure with --load loop to find the limit."
+_CAUSES: dict[Cause, str] = {
+    "work": "computing",
+    "core": "core waits",
+    "gil": "the GIL",
+    "device": "the device",
+    "lock": "locks",
+    "other": "sleep or I/O",
+}
+
+
+def still_scaling(series: Series, before: Point, after: Point, seen: Observed | None) -> Limit:
+    ratio = (after.items_per_s or 0.0) / (before.items_per_s or 1.0)
+    evidence = (
+        f"{_count(series, after.workers)} give {_times(ratio)} the throughput of {before.workers}"
+    )
+    cores = seen.evidence.machine.cores if seen and not seen.evidence.on_gpu else None
+    if seen and cores and seen.used_cores >= 0.9 * cores:
+        evidence += f", but now fill {counted(cores, 'core')}"
+    return _limit("none", evidence, f"Try {_count(series, 2 * after.workers)}.")
+
+
+def gil(series: Series, growth: Growth) -> Limit:
+    top = growth.top
+    evidence = f"{_count(series, top.workers)} wait for it {_share(top.shares['gil'])} of the time"
+    if not top.crowded and growth.cpu_per_step_ratio >= 1.5 and top.switches_per_s > 1000:
+        evidence += (
+            f", and passing it around takes {_times(growth.cpu_per_step_ratio)} the CPU per step"
+        )
+    return _limit("gil", evidence + _foreign(top), _gil_advice(series))
+
+
+def gil_inferred(series: Series, switches_before: float, switches_after: float) -> Limit:
+    change = f"from {switches_before:,.0f} to {switches_after:,.0f}"
+    evidence = f"context switches rose {change} a step (inferred: this system hides the waits)"
+    return _limit("gil", evidence, _gil_advice(series))
+
+
+def lock(series: Series, growth: Growth) -> Limit:
+    top = growth.top
+    waited = _share(top.shares["lock"])
+    evidence = f"{_count(series, top.workers)} wait on a lock or queue {waited} of the time"
+    advice = "Hold the lock for less of the step, or give each worker its own resource."
+    return _limit("lock", evidence + _foreign(top), advice)
+
+
+def full_cores(series: Series, top: Observed, cores: int) -> Limit:
+    used = figure(min(top.used_cores, cores))
+    evidence = f"{_count(series, top.workers)} use {used} of {counted(cores, 'core')}"
+    if top.split.core >= 0.05:
+        evidence += f" and wait for one {_share(top.split.core)} of the time"
+    return _limit("cpu", evidence, "Use a machine with more cores, or make the step cheaper.")
+
+
+def core_queue(series: Series, top: Observed) -> Limit:
+    evidence = f"{_count(series, top.workers)} wait for a core {_share(top.split.core)} of the time"
+    if top.crowded:
+        return other_programs(top)
+    evidence += f" while using {figure(top.used_cores)} cores"
+    return _limit("cpu", evidence, "Give the workers more cores: check their affinity and quota.")
+
+
+def quota(top: Observed, quota_cores: float) -> Limit:
+    machine = top.evidence.machine
+    evidence = f"workers use {figure(top.used_cores)} cores of a quota of {quota_cores:g}"
+    if machine.quota_periods and machine.throttled_periods:
+        throttled = _share(machine.throttled_periods / machine.quota_periods)
+        evidence += f", and are throttled in {throttled} of its periods"
+    return _limit("cpu", evidence, "Raise the container's CPU limit.")
+
+
+def oversubscribed(top: Observed, threads_each: int, cores: int) -> Limit:
+    evidence = f"{top.workers} workers × {threads_each} intra-op threads compete for {counted(cores, 'core')}"
+    advice = f"Keep workers × intra-op threads (--intra-op, OMP_NUM_THREADS) within {cores}."
+    return _limit("cpu", evidence + _foreign(top), advice)
+
+
+def other_programs(top: Observed) -> Limit:
+    evidence = f"other programs take {figure(top.foreign_cores)} of the cores"
+    if top.split.core >= 0.05:
+        evidence += f"; workers wait {_share(top.split.core)} of the time for one"
+        contended: Cause = "gil" if top.shares["gil"] >= top.shares["lock"] else "lock"
+        if top.shares[contended] >= 0.1:
+            evidence += f", {_share(top.shares[contended])} for {_CAUSES[contended]}"
+    return _limit("cpu", evidence, _QUIETER)
+
+
+def memory(series: Series, growth: Growth) -> Limit:
+    cost, count = _times(growth.cpu_per_step_ratio), _count(series, growth.top.workers)
+    evidence = f"a step takes {cost} the CPU time with {count} as with {growth.base.workers}"
+    advice = "Move less data per step (smaller dtype, larger batch): cores share caches and memory."
+    return _limit("memory", evidence, advice)
+
+
+def gpu(series: Series, top: Observed) -> Limit:
+    evidence = f"{_count(series, top.workers)} wait for it {_share(top.split.device)} of the time"
+    if top.point.gpu_util_pct is not None:
+        evidence += f", and it is {percent(top.point.gpu_util_pct)} busy"
+    if series.mode == "process":
+        return _limit("gpu", evidence, "Try threads or MPS: processes take turns on a card.")
+    return _limit("gpu", evidence, "Try a smaller dtype, or another card.")
+
+
+def throttle(top: Observed) -> Limit:
+    slowed = _share(top.evidence.gpu_throttled_readings / max(top.evidence.gpu_readings, 1))
+    waited = _share(top.split.device)
+    evidence = (
+        f"the GPU's clock is cut in {slowed} of readings; workers wait for it {waited} of the time"
+    )
+    return _limit("throttle", evidence, "Check the card's power limit and cooling.")
+
+
+def idle_gpu(top: Observed) -> Limit:
+    waited, busy = _share(top.split.device), percent(top.point.gpu_util_pct)
+    evidence = f"workers wait for the GPU {waited} of the time, yet it is only {busy} busy"
+    return _limit("unknown", evidence, "Look for copies between the host and the card.")
+
+
+def mixed(growth: Growth) -> Limit:
+    added = growth.added()
+    cause = max(added, key=lambda each: added[each])
+    evidence = f"steps take {_times(1 / growth.efficiency)} as long"
+    if growth.top.crowded or growth.base.crowded:
+        crowded = growth.top if growth.top.crowded else growth.base
+        return _limit("unknown", evidence + _foreign(crowded), _QUIETER)
+    evidence += f", with no sure cause; most was added by {_CAUSES[cause]}"
+    return _limit("unknown", evidence, "Measure for longer, and with more workers.")
+
+
+def outside_wait(growth: Growth) -> Limit:
+    evidence = f"steps take {_times(1 / growth.efficiency)} as long, mostly in sleep or I/O"
+    advice = "Check the disk, server or polled lock that the step waits for."
+    return _limit("unknown", evidence + _foreign(growth.top), advice)
+
+
+def helpers() -> Limit:
+    evidence = "workers wait for helper threads or processes, whose own waits are not observed"
+    return _limit("unknown", evidence, "Measure the helpers' function as the step.")
+
+
+def hidden(top: Observed) -> Limit:
+    evidence = f"workers wait {_share(top.split.other)} of the time, and this system hides on what"
+    return _limit("unknown", evidence, "Measure on Linux, outside any sandbox.")
+
+
+def not_observed() -> Limit:
+    evidence = "throughput levels off, but where the workers' time goes was not observed"
+    return _limit("unknown", evidence, "Measure it with gpuwatch on Linux, outside any sandbox.")
+
+
+def too_few_counts() -> Limit:
+    evidence = "it takes two worker counts to compare"
+    return _limit("unknown", evidence, "Add a worker.")
+
+
+def counts_too_close(first: Point, last: Point) -> Limit:
+    evidence = f"{first.workers} and {last.workers} workers are too close to compare"
+    return _limit("unknown", evidence, f"Try {2 * last.workers} workers.")
+
+
+def taking_turns() -> Limit:
+    return _limit("unknown", "a serial load runs one worker at a time", _USE_LOOP)
+
+
+def waiting_for_the_round() -> Limit:
+    evidence = "waits within a step cannot be told from the wait for the next round"
+    return _limit("unknown", evidence, _USE_LOOP)
+
+
+def keeping_up(series: Series, point: Point) -> Limit:
+    evidence = f"with {_count(series, point.workers)} the arrival rate sets the throughput"
+    return _limit("unknown", evidence, _USE_LOOP)
+
+
+def _limit(kind: LimitKind, evidence: str, advice: str) -> Limit:
+    return Limit(kind=kind, evidence=f"{evidence}.", advice=advice)
+
+
+def _gil_advice(series: Series) -> str:
+    if series.mode == "thread":
+        return "Try processes."
+    return "Move the step's own threads into processes."
+
+
+def _foreign(seen: Observed) -> str:
+    return f"; other programs take {figure(seen.foreign_cores)} cores" if seen.crowded else ""
+
+
+def _count(series: Series, workers: int) -> str:
+    return counted(workers, series.mode or "worker")
+
+
+def _share(share: float) -> str:
+    return percent(100 * share)
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.1f}×"
