@@ -1,0 +1,88 @@
+"""The newest readings of every GPU, from a driver that may fail or hang at any time."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import dataclass, replace
+
+from gpuwatch.records.readings import GpuReading, GpuReport, GpuStatus
+from gpuwatch.sensors.nvml import Card, DriverError, open_driver
+from gpuwatch.sensors.visible import find_gpu, first_visible
+
+__all__ = ["GpuPoller", "find_gpu", "first_visible"]
+
+_NO_ANSWER = "The NVIDIA driver is not answering. If this lasts, check that nvidia-smi works."
+_NO_CARD = "The NVIDIA driver found no GPU. In a container, pass --gpus all."
+
+
+@dataclass(frozen=True)
+class _Sample:
+    taken_at: float  # when the card last answered, or else when polling began
+    reading: GpuReading | None = None
+    lost: bool = False
+
+
+class GpuPoller:
+    """Polls on a thread of its own, so that no caller ever waits for the driver."""
+
+    def __init__(self, interval_s: float = 0.5, stale_after_s: float = 2.5) -> None:
+        self._interval_s = interval_s
+        self._stale_after_s = stale_after_s
+        self._closed = threading.Event()
+        self._started_at: float | None = None
+        # Only the polling thread writes these, each in one assignment, so they need no lock.
+        self._driver: str | None = None
+        self._problem: str | None = None
+        self._samples: dict[Card, _Sample] = {}
+        self._polled = False
+
+    def start(self) -> None:
+        if self._started_at is None:
+            self._started_at = time.monotonic()
+            threading.Thread(target=self._run, name="gpu-poller", daemon=True).start()
+
+    def latest(self) -> GpuReport | None:
+        """None until the first poll is over or overdue."""
+        if self._problem:
+            return GpuReport(problem=self._problem, driver=self._driver)
+        now = time.monotonic()
+        overdue = self._started_at is not None and now - self._started_at > self._stale_after_s
+        if not (self._polled or overdue):
+            return None
+        gpus = tuple(self._as_of(now, card, sample) for card, sample in self._samples.items())
+        return GpuReport(gpus, None if gpus else _NO_ANSWER, self._driver)
+
+    def close(self) -> None:
+        """Stop polling, without waiting for a call that may never return."""
+        self._closed.set()
+
+    def _as_of(self, now: float, card: Card, sample: _Sample) -> GpuReading:
+        age_s = max(0.0, now - sample.taken_at)
+        if sample.reading and age_s <= self._stale_after_s:
+            return replace(sample.reading, age_s=age_s)
+        status: GpuStatus = "lost" if sample.lost else "stale"
+        return replace(card.identity(), status=status, age_s=age_s)
+
+    def _run(self) -> None:
+        try:
+            self._driver, cards = open_driver()
+        except DriverError as error:
+            self._problem = str(error)
+            return
+        if not cards:
+            self._problem = _NO_CARD
+            return
+        self._samples = dict.fromkeys(cards, _Sample(time.monotonic()))
+        while not self._closed.is_set():
+            for card in cards:
+                self._samples = {**self._samples, card: self._sample(card)}
+            self._polled = True
+            self._closed.wait(self._interval_s)
+
+    def _sample(self, card: Card) -> _Sample:
+        # Dated from before the calls, or figures read ahead of a long hang would pass for new.
+        began = time.monotonic()
+        if reading := card.read():
+            return _Sample(began, reading)
+        return _Sample(self._samples[card].taken_at, lost=True)
