@@ -5,14 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuwatch.records.evidence import Evidence, TimeSplit
+from gpuwatch.records.evidence import HANDOVER_S, Evidence, TimeSplit
 from gpuwatch.records.results import Point
 
 Cause = Literal["work", "core", "gil", "device", "lock", "other"]
-
-# The most that a sleep and wake-up costs, in CPU time (system calls, cold caches) and again in
-# waiting for the core. Virtual machines come near it.
-_HANDOVER_S = 50e-6
 
 
 @dataclass(frozen=True)
@@ -51,6 +47,10 @@ class Observed:
     def switches_per_s(self) -> float:
         """How often one worker blocks."""
         return self.evidence.threads.voluntary_switches / self.evidence.threads.observed_s
+
+    @property
+    def switches_per_step(self) -> float:
+        return self.evidence.threads.voluntary_switches / max(self.evidence.steps, 1)
 
     @property
     def worker_cores(self) -> float:
@@ -121,7 +121,7 @@ class Growth:
         contended: Cause = "gil" if added["gil"] >= added["lock"] else "lock"
         if added[contended] > added["other"]:
             for cause in ("work", "core"):
-                cost = min(added[cause], self._handover_share)
+                cost = min(added[cause], self.handover_share)
                 added[cause] -= cost
                 added[contended] += cost
         return added
@@ -130,13 +130,14 @@ class Growth:
     def productive_cores(self) -> float:
         """The cores in use at the larger count, less those spent on handovers or in spinning."""
         top = self.top
-        handovers = min(top.split.running, top.switches_per_s * _HANDOVER_S)
+        handovers = min(top.split.running, top.switches_per_s * HANDOVER_S)
         if self.base.workers == 1:  # which hands nothing over, so only growth can be that cost
             handovers = min(handovers, self.grown()["work"])
         spinning = top.worker_cores - top.workers * top.split.running
         return top.used_cores - top.workers * handovers - spinning
 
     @property
-    def _handover_share(self) -> float:
+    def handover_share(self) -> float:
+        """The most of a worker's time that the added context switches can have cost."""
         switches_per_s = self.top.switches_per_s - self.base.switches_per_s * self.efficiency
-        return max(0.0, switches_per_s) * _HANDOVER_S
+        return max(0.0, switches_per_s) * HANDOVER_S

@@ -25,16 +25,22 @@ def find_cause(series: Series, growth: Growth) -> Limit:
     # With every core at real work, no other cure would help, whatever the threads queue on.
     if limit := _capacity_limit(series, growth, cause):
         return limit
-    if growth.top.crowded and cause == "core":
-        # Other programs stretch core waits, and with them the waits behind a preempted thread.
-        contended: Cause = "gil" if added["gil"] >= added["lock"] else "lock"
-        if added[contended] < added["core"] / 2:
+    if _gil_by_switches(series, growth):
+        return verdicts.gil_inferred(series, growth)
+    if not growth.top.sampled and added["other"] > added[cause] / 4:
+        return verdicts.hidden(series, growth.top)
+    if growth.top.crowded and cause in ("core", "gil"):
+        # Other programs stretch core waits, and the queue behind any thread that they preempt.
+        # That queue is the workload's own limit only if it is long and lets one thread through.
+        cause = "gil" if added["gil"] >= added["lock"] else "lock"
+        one_at_a_time = growth.productive_cores <= 1 / _FULL
+        if added[cause] < growth.top.split.core / 2 or (cause == "gil" and not one_at_a_time):
             return verdicts.other_programs(growth.top)
-        cause, total = contended, total - added["core"]
+        total -= added["core"]
     if series.load == "rounds" and added[cause] < total / 3:
         return verdicts.waiting_for_the_round()
     if series.load != "rounds" and added[cause] < total / 2:
-        return _hidden_wait(series, growth) or verdicts.mixed(growth)
+        return verdicts.mixed(growth)
     return _dominant_limit(series, growth, cause)
 
 
@@ -45,11 +51,9 @@ def _dominant_limit(series: Series, growth: Growth, cause: Cause) -> Limit:
         return verdicts.core_queue(series, growth.top)
     if cause == "device":
         return _device_limit(series, growth)
-    if limit := _hidden_wait(series, growth):
-        return limit
     if cause == "work":
         return verdicts.memory(series, growth) if _work_slowed(growth) else verdicts.mixed(growth)
-    if _waits_for_helpers(growth):
+    if _waits_for_helpers(growth, cause):
         return verdicts.other_programs(growth.top) if growth.top.crowded else verdicts.helpers()
     return verdicts.lock(series, growth) if cause == "lock" else verdicts.outside_wait(growth)
 
@@ -78,10 +82,11 @@ def _capacity_limit(series: Series, growth: Growth, cause: Cause) -> Limit | Non
 
     # A library's own pool, such as OpenBLAS's, shows as more than one core for each worker.
     threads_each = max(series.intra_op or 1, round(base.used_cores / base.workers))
-    if threads_each > 1 and threads_each * top.workers > cores and cause != "gil":
-        # Such a pool sleeps at its barriers while one member is preempted, so cores may idle.
-        if top.used_cores + top.foreign_cores >= 0.75 * cores and top.used_cores > 1:
-            return verdicts.oversubscribed(top, threads_each, cores)
+    too_many = threads_each > 1 and threads_each * top.workers > cores
+    # Such a pool sleeps at its barriers while one member is preempted, so some cores may idle.
+    nearly_full = top.used_cores > 1 and top.used_cores + top.foreign_cores >= 0.75 * cores
+    if too_many and nearly_full and cause != "gil":
+        return verdicts.oversubscribed(top, threads_each, cores)
     if growth.productive_cores < _FULL * cores:
         return None
     more_cores = top.used_cores / base.used_cores if base.used_cores > 0 else 1.0
@@ -99,7 +104,7 @@ def _work_slowed(growth: Growth) -> bool:
     if "noisy" in (base.point.status, top.point.status):
         return False
     grown = growth.grown()
-    if grown["gil"] + grown["lock"] + grown["other"] > grown["work"] / 4:
+    if grown["gil"] + grown["lock"] + grown["other"] + growth.handover_share > grown["work"] / 4:
         return False
     # The least that it can have grown, by the intervals.
     doubt = (base.point.items_per_s_low or base.rate) / base.rate
@@ -107,36 +112,25 @@ def _work_slowed(growth: Growth) -> bool:
     return growth.cpu_per_step_ratio * doubt >= 1.25
 
 
-def _waits_for_helpers(growth: Growth) -> bool:
+def _waits_for_helpers(growth: Growth, cause: Cause) -> bool:
     """Whether the work is done by other threads or processes, which the workers only wait for."""
     top = growth.top
     helper_cores = top.used_cores - top.worker_cores
-    waits_anyway = growth.base.shares["lock"] + growth.base.shares["other"] > 0.5
+    waits_anyway = growth.base.shares[cause] > 0.5
     return waits_anyway and helper_cores > max(top.worker_cores, 0.5)
 
 
-def _hidden_wait(series: Series, growth: Growth) -> Limit | None:
-    """Judge from context switches, where waits for the GIL cannot be seen as such."""
-    base, top = growth.base.evidence, growth.top.evidence
-    shares = growth.top.shares
-    blocked = shares["lock"] + shares["other"]
-    could_be_gil = (
-        series.mode == "thread"
-        and series.gil is not False
-        and top.threads.gil_samples == 0
-        and growth.top.worker_cores >= 0.8
-        and growth.top.switches_per_s >= _GIL_WAKES_PER_S * blocked > 0
-        and min(base.steps, top.steps) > 0
-    )
-    # Once a step, or twice with the GIL's return, is what one lock around the step would give.
-    if could_be_gil and (
-        not growth.top.sampled or top.threads.timed_samples > top.threads.blocked_samples / 2
-    ):
-        before = base.threads.voluntary_switches / base.steps
-        after = top.threads.voluntary_switches / top.steps
-        if after - before > 2.5:
-            return verdicts.gil_inferred(series, before, after)
-    grown = growth.grown()
-    if not growth.top.sampled and grown["other"] > grown["work"] / 4:
-        return verdicts.hidden(growth.top)
-    return None
+def _gil_by_switches(series: Series, growth: Growth) -> bool:
+    """Whether context switches point to the GIL, where its waits cannot be seen as such."""
+    base, top = growth.base, growth.top
+    threads = top.evidence.threads
+    if series.mode != "thread" or series.gil is False or top.worker_cores < 0.8:
+        return False
+    # A GIL whose address is not known shows as waits with a timeout.
+    unplaced = threads.shared_gil_s == 0 and 2 * threads.timed_samples > threads.blocked_samples
+    if top.sampled and (threads.gil_samples > 0 or not unplaced):
+        return False
+    blocked = top.shares["lock"] + top.shares["other"]
+    # A lock around the step wakes each worker at most twice a step: for it, and for the GIL.
+    beyond_a_lock = top.switches_per_step - base.switches_per_step > 2 * top.workers
+    return beyond_a_lock and top.switches_per_s >= _GIL_WAKES_PER_S * blocked

@@ -83,12 +83,14 @@ def _scales(before: Point, after: Point, observed: Mapping[int, Observed]) -> bo
 def _judge(series: Series, growths: Sequence[Growth]) -> Limit:
     """The count nearest the knee decides, since far past it everything queues for cores as well.
 
-    Counts measured on a quiet machine come first. The largest one that agrees gives the figures.
+    Among other programs everything queues for cores from the start, so those counts come last, and
+    the largest of them decides: it shows the workload's own queues best.
     """
     quiet = [growth for growth in growths if not growth.top.crowded]
     crowded = [growth for growth in growths if growth.top.crowded]
-    for group in (quiet, crowded):
+    for group in (quiet, crowded[-1:]):
         limits = [find_cause(series, growth) for growth in group]
         if named := [limit for limit in limits if limit.kind != "unknown"]:
+            # The largest count that agrees has the clearest figures.
             return [limit for limit in named if limit.kind == named[0].kind][-1]
     return find_cause(series, (quiet or crowded)[-1])

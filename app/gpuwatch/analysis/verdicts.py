@@ -26,6 +26,8 @@ def still_scaling(series: Series, before: Point, after: Point, seen: Observed | 
     cores = seen.evidence.machine.cores if seen and not seen.evidence.on_gpu else None
     if seen and cores and seen.used_cores >= 0.9 * cores:
         evidence += f", but now fill {counted(cores, 'core')}"
+    elif seen and seen.used_cores >= 0.5:
+        evidence += _foreign(seen)
     return _limit("none", evidence, f"Try {_count(series, 2 * after.workers)}.")
 
 
@@ -39,8 +41,8 @@ def gil(series: Series, growth: Growth) -> Limit:
     return _limit("gil", evidence + _foreign(top), _gil_advice(series))
 
 
-def gil_inferred(series: Series, switches_before: float, switches_after: float) -> Limit:
-    change = f"from {switches_before:,.0f} to {switches_after:,.0f}"
+def gil_inferred(series: Series, growth: Growth) -> Limit:
+    change = f"from {growth.base.switches_per_step:,.0f} to {growth.top.switches_per_step:,.0f}"
     evidence = f"context switches rose {change} a step (inferred: this system hides the waits)"
     return _limit("gil", evidence, _gil_advice(series))
 
@@ -58,13 +60,13 @@ def full_cores(series: Series, top: Observed, cores: int) -> Limit:
     evidence = f"{_count(series, top.workers)} use {used} of {counted(cores, 'core')}"
     if top.split.core >= 0.05:
         evidence += f" and wait for one {_share(top.split.core)} of the time"
-    return _limit("cpu", evidence, "Use a machine with more cores, or make the step cheaper.")
+    return _limit(
+        "cpu", evidence + _foreign(top), "Use a machine with more cores, or make the step cheaper."
+    )
 
 
 def core_queue(series: Series, top: Observed) -> Limit:
     evidence = f"{_count(series, top.workers)} wait for a core {_share(top.split.core)} of the time"
-    if top.crowded:
-        return other_programs(top)
     evidence += f" while using {figure(top.used_cores)} cores"
     return _limit("cpu", evidence, "Give the workers more cores: check their affinity and quota.")
 
@@ -79,13 +81,14 @@ def quota(top: Observed, quota_cores: float) -> Limit:
 
 
 def oversubscribed(top: Observed, threads_each: int, cores: int) -> Limit:
-    evidence = f"{top.workers} workers × {threads_each} intra-op threads compete for {counted(cores, 'core')}"
+    threads = f"{top.workers} workers × {threads_each} intra-op threads"
+    evidence = f"{threads} compete for {counted(cores, 'core')}"
     advice = f"Keep workers × intra-op threads (--intra-op, OMP_NUM_THREADS) within {cores}."
     return _limit("cpu", evidence + _foreign(top), advice)
 
 
 def other_programs(top: Observed) -> Limit:
-    evidence = f"other programs take {figure(top.foreign_cores)} of the cores"
+    evidence = f"other programs take {top.foreign_cores:.1f} cores"
     if top.split.core >= 0.05:
         evidence += f"; workers wait {_share(top.split.core)} of the time for one"
         contended: Cause = "gil" if top.shares["gil"] >= top.shares["lock"] else "lock"
@@ -147,8 +150,10 @@ def helpers() -> Limit:
     return _limit("unknown", evidence, "Measure the helpers' function as the step.")
 
 
-def hidden(top: Observed) -> Limit:
+def hidden(series: Series, top: Observed) -> Limit:
     evidence = f"workers wait {_share(top.split.other)} of the time, and this system hides on what"
+    if series.mode == "thread" and series.gil is not False:
+        return _limit("unknown", evidence, "Try processes, in case it is the GIL.")
     return _limit("unknown", evidence, "Measure on Linux, outside any sandbox.")
 
 
@@ -192,7 +197,7 @@ def _gil_advice(series: Series) -> str:
 
 
 def _foreign(seen: Observed) -> str:
-    return f"; other programs take {figure(seen.foreign_cores)} cores" if seen.crowded else ""
+    return f"; other programs take {seen.foreign_cores:.1f} cores" if seen.crowded else ""
 
 
 def _count(series: Series, workers: int) -> str:

@@ -9,6 +9,9 @@ from typing import Any
 
 _Operation = Callable[[Any, Any], Any]
 
+# The most that a sleep and a wake-up cost a thread. Virtual machines come near it.
+HANDOVER_S = 50e-6
+
 
 @dataclass(frozen=True, kw_only=True)
 class TimeSplit:
@@ -30,6 +33,7 @@ class ThreadUsage:
     running_s: float = 0.0
     core_wait_s: float = 0.0
     untracked_s: float = 0.0  # the part of `observed_s` in which core waits could not be read
+    shared_gil_s: float = 0.0  # the part of it in which other workers had the same GIL
     voluntary_switches: int = 0
     runnable_samples: int = 0
     gil_samples: int = 0
@@ -66,12 +70,14 @@ class ThreadUsage:
         running = _clamp(self.running_s / self.observed_s, 1.0)
         core = _clamp(self.core_wait_s / self.observed_s, 1.0 - running)
         blocked = 1.0 - running - core
-        if self.samples > 0 and (self.untracked_s > 0 or self.blocked_samples == 0):
-            # Runnable time that no counter holds: a kernel without them, or a hypervisor's steal.
-            unexplained = _clamp(self.runnable_samples / self.samples - running - core, blocked)
-            core, blocked = core + unexplained, blocked - unexplained
-        per_sample = blocked / max(self.blocked_samples, 1)
-        gil, lock = per_sample * self.gil_samples, per_sample * self.lock_samples
+        unseen = 0.0  # neither running nor queued by the counters, yet runnable when sampled
+        if self.samples > 0:
+            unseen = _clamp(self.runnable_samples / self.samples - running - core, blocked)
+        brief_gil = min(unseen, self._most_brief_gil_share())
+        if self.untracked_s > 0:
+            core, blocked = core + unseen - brief_gil, blocked - unseen + brief_gil
+        per_sample = (blocked - brief_gil) / max(self.blocked_samples, 1)
+        gil, lock = brief_gil + per_sample * self.gil_samples, per_sample * self.lock_samples
         other = max(0.0, blocked - gil - lock)
 
         # A stream wait spins, so it was counted as runnable, unless CUDA was told to sleep in it.
@@ -87,6 +93,17 @@ class ThreadUsage:
             lock=lock if self.samples > 0 else None,
             other=other - slept,
         )
+
+    def _most_brief_gil_share(self) -> float:
+        """How much time can have gone in GIL waits that were too brief to be sampled.
+
+        With no core to spare, the sampler wakes on the core that a waiting worker has just left,
+        and a wait of microseconds is over before it looks.
+        """
+        by_gil = self.gil_samples > self.lock_samples or self.blocked_samples == 0
+        if self.shared_gil_s <= 0 or not by_gil:
+            return 0.0
+        return self.voluntary_switches * HANDOVER_S / self.observed_s
 
 
 @dataclass(frozen=True, kw_only=True)

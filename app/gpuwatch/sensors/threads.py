@@ -26,6 +26,7 @@ class _Watched:
     gil_span: tuple[int, int] | None
     origin: ThreadUsage | None
     counted: ThreadUsage = field(default_factory=ThreadUsage)
+    shared_gil_s: float = 0.0
     samples: Counter[Wait] = field(default_factory=Counter)
 
 
@@ -62,9 +63,12 @@ class ThreadWatcher:
         now = scheduler_usage(thread.pid, tid)
         # A thread that ends between two reads answers from another source, or with no switches.
         if now is not None and _continues(now, thread.origin + thread.counted):
-            thread.counted = now - thread.origin
+            before, thread.counted = thread.counted, now - thread.origin
+            if self._shares_gil(thread):
+                thread.shared_gil_s += thread.counted.observed_s - before.observed_s
         return replace(
             thread.counted,
+            shared_gil_s=thread.shared_gil_s,
             runnable_samples=thread.samples["runnable"],
             gil_samples=thread.samples["gil"],
             lock_samples=thread.samples["lock"],
@@ -83,6 +87,11 @@ class ThreadWatcher:
             self._closed = True
             self._changed.notify()
         self._sampler.join(timeout=1.0)
+
+    def _shares_gil(self, thread: _Watched) -> bool:
+        with self._changed:
+            others = (each for each in self._watched.values() if each is not thread)
+            return thread.gil_span is not None and any(each.pid == thread.pid for each in others)
 
     def _sample(self) -> None:
         chance = random.Random()
