@@ -32,12 +32,15 @@ def throughput(point: Point) -> float:
     return 0.0 if point.status == "failed" else point.items_per_s or 0.0
 
 
+def latency_for_limit(point: Point) -> float | None:
+    """p99 in ms. Where there were too few steps for one, the slowest step stands in."""
+    return point.max_ms if point.p99_ms is None else point.p99_ms
+
+
 def meets_limit(point: Point, max_p99_ms: float | None) -> bool:
-    """Whether p99 is known to be within the limit. With too few steps, the slowest stands in."""
-    if max_p99_ms is None:
-        return True
-    latency_ms = point.max_ms if point.p99_ms is None else point.p99_ms
-    return latency_ms is not None and latency_ms <= max_p99_ms
+    """Whether the point is known to be within the latency limit, if there is one."""
+    latency_ms = latency_for_limit(point)
+    return max_p99_ms is None or (latency_ms is not None and latency_ms <= max_p99_ms)
 
 
 def recommendable(point: Point, max_p99_ms: float | None) -> bool:
