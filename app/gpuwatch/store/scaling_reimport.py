@@ -1,0 +1,94 @@
+"""Reads gpuwatch's own scaling CSV back into the series that it was written from."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, get_args
+
+from gpuwatch.records.results import SETTING_NAMES, Point, PointStatus, Series
+from gpuwatch.store.scaling_repeats import merge_repeats
+from gpuwatch.store.scaling_units import counts
+from gpuwatch.store.table_numbers import numbers, whole_numbers
+from gpuwatch.store.table_rows import Row
+from gpuwatch.store.tables import Table
+
+_POINT_NAMES = tuple(f.name for f in fields(Point) if f.name not in ("speedup", "efficiency"))
+_SERIES_NAMES = ("series", "unit", *SETTING_NAMES)
+_WHOLE = ("series", "steps", "errors", "visits", "starved", "intra_op")
+_TEXT = (
+    "error", "unit", "workload", "mode", "device", "load", "python", "start_method",
+    "background",
+)  # fmt: skip
+_CHOICES: dict[str, dict[str, Any]] = {
+    "status": {"": "ok"} | {status: status for status in get_args(PointStatus)},
+    "sampled": {"": None, "true": True, "false": False},
+    "share_weights": {"": None, "true": True, "false": False},
+}
+_FORMULA_GUARD = re.compile(r"^'(?=[-=+@\t\r\n])")
+
+
+def is_own_export(table: Table) -> bool:
+    telltales = ("series", "workers", "status", "items_per_s")
+    return all(table.find(name) is not None for name in telltales)
+
+
+def read_own_export(table: Table) -> tuple[Series, ...]:
+    """The series with their settings, statuses and intervals. Missing columns are unknown."""
+    point_columns = _columns(table, _POINT_NAMES)
+    series_columns = _columns(table, _SERIES_NAMES)
+    # Exports of two sessions, pasted together, both count their series from 1.
+    settings: dict[str, dict[str, Any]] = {}
+    points: dict[str, list[Point]] = defaultdict(list)
+    for index in range(len(table.rows)):
+        own = {name: values[index] for name, values in series_columns.items()}
+        settings[key := repr(own)] = own
+        points[key].append(Point(**{name: values[index] for name, values in point_columns.items()}))
+
+    identifiers = [own["series"] for own in settings.values()]
+    if None in identifiers or len(set(identifiers)) < len(identifiers):
+        for number, own in enumerate(settings.values(), 1):
+            own["series"] = number
+    series = (
+        Series(**settings[key], points=merge_repeats(points[key], table.notes)) for key in points
+    )
+    return tuple(sorted(series, key=lambda line: line.series))
+
+
+def _columns(table: Table, names: Sequence[str]) -> dict[str, Sequence[Any]]:
+    present = ((name, table.find(name)) for name in names)
+    return {name: _values(table, name, column) for name, column in present if column is not None}
+
+
+def _values(table: Table, name: str, column: int) -> Sequence[Any]:
+    if name == "workers":
+        return counts(table, column)
+    if name == "params":
+        return [_params(table, row, column) for row in table.rows]
+    if name in _CHOICES:
+        return [_choice(table, row, column, _CHOICES[name]) for row in table.rows]
+    if name in _TEXT:
+        return [_FORMULA_GUARD.sub("", row.cell(column)) or None for row in table.rows]
+    return whole_numbers(table, column) if name in _WHOLE else numbers(table, column)
+
+
+def _choice(table: Table, row: Row, column: int, choices: dict[str, Any]) -> Any:
+    if (cell := row.cell(column).lower()) not in choices:
+        known = ", ".join(filter(None, choices))
+        raise table.complaint(row, column, f"is not known. Write one of: {known}.")
+    return choices[cell]
+
+
+def _params(table: Table, row: Row, column: int) -> dict[str, Any] | None:
+    if not row.cell(column):
+        return None
+    try:
+        params = json.loads(row.cell(column))
+    except (ValueError, RecursionError):
+        params = None
+    if not isinstance(params, dict):
+        raise table.complaint(row, column, "is not a JSON object. Correct it or empty the cell.")
+    return params
