@@ -8,6 +8,7 @@ from gpuwatch.records.results import Limit, Series
 
 _FULL = 0.9  # of the cores or the quota; the rest is lost to scheduling and to gpuwatch itself
 _BUSY_GPU_PCT = 70
+_NOTABLE_SHARE = 0.05  # less is within the error of a few hundred samples
 # A thread that waits for the GIL wakes every 5 ms to ask for it. One on a lock sleeps through.
 _GIL_WAKES_PER_S = 150
 
@@ -35,7 +36,9 @@ def find_cause(series: Series, growth: Growth) -> Limit:
         cause = "gil" if added["gil"] >= added["lock"] else "lock"
         one_at_a_time = growth.productive_cores <= 1 / _FULL
         if added[cause] < growth.top.split.core / 2 or (cause == "gil" and not one_at_a_time):
-            return verdicts.other_programs(growth.top)
+            # Left with one core, a workload that could use more looks like one that could not.
+            in_doubt = one_at_a_time and added[cause] >= _NOTABLE_SHARE
+            return verdicts.other_programs(growth.top, "unknown" if in_doubt else "cpu")
         total -= added["core"]
     if series.load == "rounds" and added[cause] < total / 3:
         return verdicts.waiting_for_the_round()

@@ -87,14 +87,14 @@ def oversubscribed(top: Observed, threads_each: int, cores: int) -> Limit:
     return _limit("cpu", evidence + _foreign(top), advice)
 
 
-def other_programs(top: Observed) -> Limit:
+def other_programs(top: Observed, kind: LimitKind = "cpu") -> Limit:
     evidence = f"other programs take {top.foreign_cores:.1f} cores"
     if top.split.core >= 0.05:
         evidence += f"; workers wait {_share(top.split.core)} of the time for one"
         contended: Cause = "gil" if top.shares["gil"] >= top.shares["lock"] else "lock"
-        if top.shares[contended] >= 0.1:
+        if top.shares[contended] >= 0.05:
             evidence += f", {_share(top.shares[contended])} for {_CAUSES[contended]}"
-    return _limit("cpu", evidence, _QUIETER)
+    return _limit(kind, evidence, _QUIETER)
 
 
 def memory(series: Series, growth: Growth) -> Limit:

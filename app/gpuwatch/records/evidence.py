@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 _Operation = Callable[[Any, Any], Any]
@@ -48,8 +48,8 @@ class ThreadUsage:
         return self._combine(other, operator.sub)
 
     def _combine(self, other: ThreadUsage, operation: _Operation) -> ThreadUsage:
-        names = (counter.name for counter in fields(self))
-        return ThreadUsage(**{n: operation(getattr(self, n), getattr(other, n)) for n in names})
+        theirs = vars(other)
+        return ThreadUsage(**{n: operation(mine, theirs[n]) for n, mine in vars(self).items()})
 
     @property
     def blocked_samples(self) -> int:

@@ -10,7 +10,7 @@ import psutil
 
 from gpuwatch.records.evidence import ThreadUsage
 
-_VOLUNTARY_SWITCHES = re.compile(rb"^voluntary_ctxt_switches:\s*(\d+)", re.MULTILINE)
+_VOLUNTARY_SWITCHES = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)")
 
 
 def read_task_file(pid: int, tid: int, name: str) -> bytes:

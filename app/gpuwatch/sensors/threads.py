@@ -62,7 +62,7 @@ class ThreadWatcher:
             return ThreadUsage()
         now = scheduler_usage(thread.pid, tid)
         # A thread that ends between two reads answers from another source, or with no switches.
-        if now is not None and _continues(now, thread.origin + thread.counted):
+        if now is not None and _continues(now, thread.origin, thread.counted):
             before, thread.counted = thread.counted, now - thread.origin
             if self._shares_gil(thread):
                 thread.shared_gil_s += thread.counted.observed_s - before.observed_s
@@ -116,6 +116,7 @@ class ThreadWatcher:
             return None if self._closed else list(self._watched.values())
 
 
-def _continues(now: ThreadUsage, before: ThreadUsage) -> bool:
-    same_source = (now.untracked_s > 0) == (before.untracked_s > 0)
-    return same_source and now.voluntary_switches >= before.voluntary_switches
+def _continues(now: ThreadUsage, origin: ThreadUsage, counted: ThreadUsage) -> bool:
+    same_source = (now.untracked_s > 0) == (origin.untracked_s > 0)
+    switches_so_far = origin.voluntary_switches + counted.voluntary_switches
+    return same_source and now.voluntary_switches >= switches_so_far
