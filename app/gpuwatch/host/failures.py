@@ -1,0 +1,44 @@
+"""Puts a workload's exception into words."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from pathlib import Path
+
+from gpuwatch.errors import UsageError
+
+_OUR_FOLDER = str(Path(__file__).parent)
+_MAX_CAUSE = 500
+_MAX_TRACE = 20_000
+
+
+def cause_of(error: BaseException) -> str:
+    """One line for the worker's row."""
+    if isinstance(error, UsageError):
+        return str(error)
+    if isinstance(error, SystemExit):
+        return f"The workload exited: sys.exit({error.code!r})"[:_MAX_CAUSE]
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return (
+            f"ModuleNotFoundError: No module named '{error.name}'. "
+            f"Install its package for {sys.executable}."
+        )
+    try:
+        text = " ".join(str(error)[: 2 * _MAX_CAUSE].split())
+    except Exception:
+        text = ""
+    name = type(error).__name__
+    if isinstance(error, MemoryError) and not text:
+        text = "out of memory"
+    return (f"{name}: {text}" if text else name)[:_MAX_CAUSE]
+
+
+def trace_of(error: BaseException) -> str:
+    """The traceback for the log, from the workload's first frame on."""
+    if isinstance(error, UsageError):
+        return ""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith((_OUR_FOLDER, "<frozen")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))[-_MAX_TRACE:]

@@ -1,0 +1,65 @@
+"""Facts about the workers' interpreter, and the torch settings that new threads do not inherit."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from gpuwatch.host.cuda import select_device
+from gpuwatch.host.devices import loaded_torch
+from gpuwatch.host.runtime import gil_span
+
+
+def gil_is_on() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+class GilWatch:
+    """Names the import that turns the GIL back on: it is the last to begin while the GIL is off."""
+
+    def __init__(self) -> None:
+        self._last_import: str | None = None
+        if not gil_is_on():
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if not gil_is_on():
+            self._last_import = name
+
+    def facts(self) -> dict[str, Any]:
+        on = gil_is_on()
+        return {
+            "python": sys.version.split()[0] + ("t" if "t" in getattr(sys, "abiflags", "") else ""),
+            "gil": on,
+            "gil_enabled_by": self._last_import if on else None,
+            "gil_span": gil_span(),
+            "torch": str(torch.__version__) if (torch := loaded_torch()) else None,
+        }
+
+
+class ThreadSettings:
+    """Carries what the workload's file set at import over to each worker's thread.
+
+    Without it a file's `torch.set_grad_enabled(False)` would be lost, and the steps would be timed
+    with autograd on.
+    """
+
+    def __init__(self, intra_op: int) -> None:
+        torch = loaded_torch()
+        self._intra_op = intra_op
+        self._grad = torch is None or torch.is_grad_enabled()
+        self._default_device = torch and getattr(torch, "get_default_device", lambda: None)()
+        on_cuda = torch is not None and torch.cuda.is_initialized()
+        self._device = f"cuda:{torch.cuda.current_device()}" if torch and on_cuda else ""
+
+    def apply(self, device: str | None) -> None:
+        torch = loaded_torch()
+        if torch is None:
+            return
+        # A thread's first call reads the global count, and would undo a later set_num_threads.
+        torch.get_num_threads()
+        torch.set_num_threads(self._intra_op)
+        torch.set_grad_enabled(self._grad)
+        if self._default_device and self._default_device.type != "cpu":
+            torch.set_default_device(self._default_device)
+        select_device(device or self._device)

@@ -1,0 +1,129 @@
+"""A host's main thread: loads the workload, then does what the engine says."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import faulthandler
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from dataclasses import asdict
+from typing import NoReturn
+
+from gpuwatch.errors import UsageError
+from gpuwatch.host.channel import Channel, Message
+from gpuwatch.host.cuda import select_device
+from gpuwatch.host.devices import require_device
+from gpuwatch.host.failures import cause_of, trace_of
+from gpuwatch.host.interpreter import GilWatch, ThreadSettings
+from gpuwatch.host.loading import load_workload
+from gpuwatch.host.loads import make_load
+from gpuwatch.host.rendezvous import Rendezvous
+from gpuwatch.host.ring import RingWriter
+from gpuwatch.host.runner import Commons, Removed, Runner
+
+_TIME_FOR_THE_REAPER_S = 1.0
+
+
+class Host:
+    def __init__(self, channel: Channel, order: Message) -> None:
+        self._ring_fd = order["ring_fd"]
+        self._rendezvous = Rendezvous(order["rendezvous"], across_hosts=order["across_hosts"])
+        self._runners: dict[int, Runner] = {}
+        gil = GilWatch()
+        for device in order["devices"]:
+            require_device(device)
+        select_device(order["devices"][0])
+        workload = load_workload(order["source"], order["name"], is_file=order["is_file"])
+        self._commons = Commons(channel, workload, ThreadSettings(order["intra_op"]), gil)
+        channel.send("loaded", description=asdict(workload.description), facts=gil.facts())
+
+    def obey(self, message: Message) -> None:
+        runner = self._runners.get(message.get("worker", 0))
+        match message["kind"]:
+            case "add":
+                self._add(message)
+            case "remove" if runner:
+                runner.leave()
+            case "interrupt" if runner and runner.is_alive():
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(runner.ident or 0), ctypes.py_object(Removed)
+                )
+            case "pause":
+                self._commons.paused = message["paused"]
+                self._call_all()
+            case "quit":
+                self._quit()
+
+    def _add(self, message: Message) -> None:
+        self._runners = {number: run for number, run in self._runners.items() if run.is_alive()}
+        batch = threading.Barrier(len(message["workers"]))
+        # Starting a thread takes several turns at the GIL, which busy siblings make very slow.
+        self._commons.held = True
+        self._call_all()
+        for order in message["workers"]:
+            try:
+                runner = Runner(
+                    self._commons,
+                    number=order["worker"],
+                    index=order["index"],
+                    device=order["device"],
+                    params=message["params"],
+                    ring=RingWriter(self._ring_fd, order["ring_offset"]),
+                    load=make_load(*message["load"], self._rendezvous, order["index"]),
+                    batch=batch,
+                )
+                runner.start()
+            except (OSError, RuntimeError) as error:
+                cause = f"No thread could be started ({error}). Use fewer workers."
+                self._commons.channel.send("failed", worker=order["worker"], cause=cause, trace="")
+                self._commons.channel.send("ended", worker=order["worker"])
+            else:
+                self._runners[order["worker"]] = runner
+        self._commons.held = False
+        self._call_all()
+
+    def _call_all(self) -> None:
+        for runner in self._runners.values():
+            runner.attention.call()
+
+    def _quit(self) -> None:
+        """Clean up, then wait to be killed: a living host's descendants are the easiest to find."""
+        for runner in self._runners.values():
+            runner.leave()
+        for runner in self._runners.values():
+            runner.join()
+        atexit._run_exitfuncs()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        self._commons.channel.send("done")
+
+
+def main(channel_fd: int) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    faulthandler.enable()
+    channel = Channel(channel_fd)
+    messages = iter(channel)
+    if order := next(messages, None):
+        for fd in (channel_fd, order["ring_fd"], *order["rendezvous"]):
+            os.set_inheritable(fd, False)
+        try:
+            host = Host(channel, order)
+        except BaseException as error:
+            usage = isinstance(error, UsageError)
+            channel.send("refused", cause=cause_of(error), trace=trace_of(error), usage=usage)
+        else:
+            for message in messages:
+                host.obey(message)
+    # The reaper is more thorough, so this is only for when that was killed along with gpuwatch.
+    time.sleep(_TIME_FOR_THE_REAPER_S)
+    os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)

@@ -1,0 +1,189 @@
+"""One worker's thread, from set-up to clean-up."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpuwatch.host.api import Shelf, Worker
+from gpuwatch.host.channel import Channel
+from gpuwatch.host.cuda import StreamPool, Streams
+from gpuwatch.host.devices import AUTO, Placement, why_no_cuda
+from gpuwatch.host.failures import cause_of, trace_of
+from gpuwatch.host.interpreter import GilWatch, ThreadSettings
+from gpuwatch.host.loading import Workload
+from gpuwatch.host.loads import Loop
+from gpuwatch.host.phases import Phases
+from gpuwatch.host.ring import CAPACITY, COUNT, PAUSED, WARM_NS, RingWriter
+from gpuwatch.host.steps import Attention, Stepper
+from gpuwatch.host.warmup import WarmUp
+from gpuwatch.records.workloads import Value
+
+_FIRST_STEPS_CHECKED_FOR_CUDA = 3
+_CUDA_CHECK_S = 1.0
+_PLAIN_RUN_S = 0.05
+_BATCH_WAIT_S = 2.0
+
+
+class Removed(BaseException):
+    """Raised inside a worker that was asked to stop and keeps computing."""
+
+
+@dataclass
+class Commons:
+    """What the workers of one host have in common."""
+
+    channel: Channel
+    workload: Workload
+    settings: ThreadSettings
+    gil: GilWatch
+    shelf: Shelf = field(default_factory=Shelf)
+    streams: StreamPool = field(default_factory=StreamPool)
+    # Building models and importing transformers are not safe from several threads at once.
+    set_up_lock: threading.Lock = field(default_factory=threading.Lock)
+    held: bool = False
+    paused: bool = False
+
+
+class Runner(threading.Thread):
+    def __init__(
+        self,
+        commons: Commons,
+        *,
+        number: int,
+        index: int,
+        device: str,
+        params: Mapping[str, Value],
+        ring: RingWriter,
+        load: Loop,
+        batch: threading.Barrier,
+    ) -> None:
+        super().__init__(name=f"worker-{number}", daemon=True)
+        self.attention = Attention()
+        self._commons = commons
+        self._number = number
+        self._params = params
+        self._ring = ring
+        self._load = load
+        self._batch = batch
+        self._leaving = False
+        self._next_cuda_check = 0.0
+        self._placement = Placement(device)
+        self._streams = Streams(commons.streams)
+        self._phases = Phases(ring, self._streams, self._announce_phase)
+        self._worker = Worker(
+            _index=index, _placement=self._placement, _shelf=commons.shelf, _phase=self._phases.time
+        )
+
+    def leave(self) -> None:
+        self._leaving = True
+        self.attention.call()
+
+    def run(self) -> None:
+        self._send("started", tid=threading.get_native_id())
+        with contextlib.suppress(Removed):
+            cleanup = contextlib.ExitStack()
+            try:
+                if stepper := self._set_up(cleanup):
+                    self._warm_up(stepper)
+                    self._run_steps(stepper)
+            except BaseException as error:
+                self._report(error)
+            try:
+                self._load.leave()
+                self._streams.close()
+                cleanup.close()
+            except BaseException as error:
+                self._report(error)
+        self._send("ended")
+
+    def _set_up(self, cleanup: contextlib.ExitStack) -> Stepper | None:
+        commons = self._commons
+        try:
+            with commons.set_up_lock:
+                if self._leaving:
+                    return None
+                commons.settings.apply(self._placement.device)
+                step = commons.workload.set_up(self._worker, self._params, cleanup)
+                self._streams.adopt(self._placement.device)
+            self._announce_place()
+        finally:
+            # Workers that stepped while the rest of their batch set up would starve it of the GIL.
+            with contextlib.suppress(threading.BrokenBarrierError):
+                self._batch.wait(_BATCH_WAIT_S)
+        device = self._placement.device
+        other = device if device and not device.startswith(("cpu", "cuda")) else None
+        return Stepper(
+            step, self._worker, self._ring, self._streams, self._phases, self._load, other
+        )
+
+    def _warm_up(self, stepper: Stepper) -> None:
+        warm_up = WarmUp()
+        while self._may_step():
+            start_ns, end_ns = stepper.run_detailed(0)
+            self._notice_cuda()
+            if warm_up.is_over_after(start_ns, end_ns):
+                # The step's own imports may have brought in torch, or the GIL.
+                self._announce_place()
+                self._ring.header[WARM_NS] = end_ns
+                return
+
+    def _run_steps(self, stepper: Stepper) -> None:
+        plain_steps = 1
+        while self._may_step():
+            if not stepper.needs_detail:
+                began = time.monotonic()
+                stepper.run_plain(plain_steps, self.attention)
+                quick = time.monotonic() - began < _PLAIN_RUN_S
+                plain_steps = min(2 * plain_steps, CAPACITY) if quick else 1 + plain_steps // 2
+            elif (arrival_ns := self._load.await_step(self.attention.event)) is not None:
+                stepper.run_detailed(arrival_ns)
+            self._notice_cuda()
+
+    def _may_step(self) -> bool:
+        """Wait out a pause. False once the worker is to leave."""
+        commons = self._commons
+        if self.attention.wanted or self.attention.event.is_set():
+            self.attention.clear()
+        while not self._leaving and (commons.held or commons.paused):
+            self._load.leave()
+            self._ring.header[PAUSED] = commons.paused
+            self.attention.event.wait()
+            self.attention.clear()
+        self._ring.header[PAUSED] = False
+        return not self._leaving
+
+    def _notice_cuda(self) -> None:
+        """A plain step may start to use CUDA at any time."""
+        now = time.monotonic()
+        early = self._ring.header[COUNT] <= _FIRST_STEPS_CHECKED_FOR_CUDA
+        if early or now >= self._next_cuda_check:
+            self._next_cuda_check = now + _CUDA_CHECK_S
+            if self._streams.adopt(self._placement.device):
+                self._announce_place()
+
+    def _announce_place(self) -> None:
+        fell_back = self._placement.asked == AUTO and self._streams.device is None
+        why_cpu = why_no_cuda() if fell_back else None
+        self._send(
+            "placed",
+            device=self._streams.device or self._placement.device,
+            uuid=self._streams.uuid,
+            why_cpu=why_cpu,
+            streams_shared=self._commons.streams.exhausted,
+            facts=self._commons.gil.facts(),
+        )
+
+    def _announce_phase(self, name: str) -> None:
+        self._send("phase", name=name)
+        self.attention.call()
+
+    def _report(self, error: BaseException) -> None:
+        if not isinstance(error, Removed):
+            self._send("failed", cause=cause_of(error), trace=trace_of(error))
+
+    def _send(self, kind: str, **fields: object) -> None:
+        self._commons.channel.send(kind, worker=self._number, **fields)

@@ -1,0 +1,77 @@
+"""All that the screen shows at one moment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gpuwatch.records.events import Asked, Logged, State, SweepProgress
+from gpuwatch.records.evidence import TimeSplit
+from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading
+from gpuwatch.records.results import Series
+
+HISTORY_S = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerView:
+    worker: int
+    state: State
+    age_s: float | None = None  # of the stalled step, or of the start-up
+    cause: str | None = None
+    steps_per_s: float | None = None
+    p50_ms: float | None = None
+    p99_ms: float | None = None
+    cpu_pct: float | None = None
+    history_ms: tuple[float | None, ...] = ()  # p50 in each of the latest seconds
+    split: TimeSplit | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moment:
+    """One second, over all workers."""
+
+    elapsed_s: float
+    series: int
+    steps_per_s: float | None = None
+    items_per_s: float | None = None
+    p50_ms: float | None = None
+    p99_ms: float | None = None
+    gpu_util_pct: float | None = None
+    cpu_pct: float | None = None  # of the whole machine; 100 is one core
+    hosts_cpu_pct: float | None = None
+    hosts_memory_mib: float | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    elapsed_s: float
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    asked: Asked
+    elapsed_s: float = 0.0
+    max_p99_ms: float | None = None
+    series: tuple[Series, ...] = ()
+    workers: tuple[WorkerView, ...] = ()
+    history: tuple[Moment, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    machine: MachineReading | None = None
+    gpus: GpuReport = field(default_factory=GpuReport)
+    gpu: GpuReading | None = None
+    why_cpu: str | None = None
+    sweep: SweepProgress | None = None
+    log: tuple[Logged, ...] = ()  # the latest lines, one each
+    log_total: int = 0
+    warnings: tuple[str, ...] = ()  # the latest
+    warnings_total: int = 0
+
+    @property
+    def current(self) -> Series | None:
+        return next((each for each in self.series if each.series == self.asked.series), None)
+
+    @property
+    def now(self) -> Moment | None:
+        latest = self.history[-1] if self.history else None
+        return latest if latest and latest.series == self.asked.series else None
