@@ -1,0 +1,190 @@
+"""Folds events into the newest snapshot. It needs no engine, so a recording can feed it too."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99, rank_of
+from gpuwatch.records import events
+from gpuwatch.records.events import Asked, Event, Logged, Second, WorkerRow, WorkerStatus
+from gpuwatch.records.results import Series
+from gpuwatch.records.snapshot import HISTORY_S, Mark, Moment, Snapshot, WorkerView
+from gpuwatch.records.steps import Ints
+
+LOG_LINES = 2000
+_WARNINGS = 10
+_KEYS_OF_ONE_CHANGE_S = 1.5
+_AT_WORK = ("warming", "running")
+
+
+class _Recent:
+    """Percentiles of the latest steps: p50 of the last second, p99 of at least a hundred."""
+
+    def __init__(self) -> None:
+        self._seconds: deque[Ints] = deque()
+        self.p50_ms: float | None = None
+        self.p99_ms: float | None = None
+
+    def add(self, latency_ns: Ints) -> None:
+        if not len(latency_ns):
+            return
+        self._seconds.append(np.sort(latency_ns))
+        self.p50_ms = float(self._seconds[-1][rank_of(0.5, len(latency_ns))]) / 1e6
+        while sum(map(len, self._seconds)) - len(self._seconds[0]) >= MIN_STEPS_FOR_P99:
+            self._seconds.popleft()
+        pooled = np.sort(np.concatenate(self._seconds))
+        enough = len(pooled) >= MIN_STEPS_FOR_P99
+        self.p99_ms = float(pooled[rank_of(0.99, len(pooled))]) / 1e6 if enough else None
+
+    def start_afresh(self) -> None:
+        self._seconds.clear()
+
+
+@dataclass
+class _Track:
+    recent: _Recent = field(default_factory=_Recent)
+    history_ms: deque[float | None] = field(default_factory=lambda: deque(maxlen=HISTORY_S))
+    row: WorkerRow | None = None
+    items_per_step: float = 0.0
+
+
+class Board:
+    def __init__(self, asked: Asked) -> None:
+        self._base = Snapshot(asked=asked)
+        self._series: dict[int, Series] = {}
+        self._roster: tuple[WorkerStatus, ...] = ()
+        self._tracks: dict[int, _Track] = {}
+        self._pooled = _Recent()
+        self._history: deque[Moment] = deque(maxlen=HISTORY_S + 2)
+        self._marks: deque[Mark] = deque(maxlen=HISTORY_S)
+        self._log: deque[Logged] = deque(maxlen=LOG_LINES)
+
+    def take(self, event: Event) -> None:
+        base = self._base
+        current = getattr(event, "series", None) == base.asked.series
+        match event:
+            case events.SessionStarted():
+                self._base = replace(base, max_p99_ms=event.max_p99_ms)
+            case Asked():
+                self._on_asked(event)
+            case events.SeriesChanged():
+                self._series[event.series.series] = event.series
+            case events.WorkerPlaced() if current:
+                self._base = replace(base, why_cpu=event.why_cpu)
+            case events.Roster() if current:
+                self._roster = event.workers
+            case Second():
+                self._on_second(event)
+            case Logged():
+                self._on_logged(event)
+            case events.SweepProgress():
+                self._base = replace(base, sweep=event if event.running else None)
+
+    def snapshot(self) -> Snapshot:
+        return replace(
+            self._base,
+            series=tuple(self._series[number] for number in sorted(self._series)),
+            workers=tuple(map(self._view, self._roster)),
+            history=tuple(self._history),
+            marks=tuple(self._marks),
+            log=tuple(self._log),
+        )
+
+    def _on_asked(self, asked: Asked) -> None:
+        before, self._base = self._base.asked, replace(self._base, asked=asked)
+        if asked.series != before.series:
+            self._roster, self._tracks, self._pooled = (), {}, _Recent()
+            self._base = replace(self._base, why_cpu=None)
+            label = asked.mode if asked.workload == before.workload else asked.workload
+        elif asked.workers != before.workers:
+            for recent in (self._pooled, *(track.recent for track in self._tracks.values())):
+                recent.start_afresh()
+            label = f"→{asked.workers}"
+        elif asked.paused and not before.paused:
+            label = "pause"
+        else:
+            return
+        last = self._marks[-1] if self._marks else None
+        soon = last is not None and asked.elapsed_s - last.elapsed_s < _KEYS_OF_ONE_CHANGE_S
+        if soon and last and last.label[0] == label[0] == "→":
+            self._marks.pop()
+        self._marks.append(Mark(asked.elapsed_s, label))
+
+    def _on_second(self, second: Second) -> None:
+        card = next((each for each in second.gpus.gpus if each.index == second.gpu), None)
+        self._base = replace(
+            self._base,
+            elapsed_s=second.elapsed_s,
+            machine=second.machine,
+            gpus=second.gpus,
+            gpu=card,
+        )
+        if second.series != self._base.asked.series:
+            return
+        warm_ns = {
+            worker: steps.latency_ns[steps.warm] for worker, steps in second.steps.items()
+        }
+        self._tracks = {row.worker: self._tracks.get(row.worker, _Track()) for row in second.rows}
+        for row in second.rows:
+            track = self._tracks[row.worker]
+            track.row = row
+            track.items_per_step = row.items / row.steps if row.steps else track.items_per_step
+            if row.worker in warm_ns:
+                track.recent.add(warm_ns[row.worker])
+            track.history_ms.append(track.recent.p50_ms if row.state in _AT_WORK else None)
+        if warm_ns:
+            self._pooled.add(np.concatenate(list(warm_ns.values())))
+        self._history.append(self._moment(second, card.util_pct if card else None))
+
+    def _moment(self, second: Second, gpu_util_pct: float | None) -> Moment:
+        rows = second.rows
+        paces = {row.worker: row.pace for row in rows if row.pace is not None}
+        items = (pace * self._tracks[worker].items_per_step for worker, pace in paces.items())
+        at_work = any(row.state in _AT_WORK for row in rows)
+        cpu = [row.cpu_pct for row in rows if row.cpu_pct is not None]
+        memory = [row.memory_mib for row in rows if row.memory_mib is not None]
+        one_host = self._base.asked.mode == "thread"
+        return Moment(
+            elapsed_s=second.elapsed_s,
+            series=second.series,
+            steps_per_s=sum(paces.values()) if paces else None,
+            items_per_s=sum(items) if paces else None,
+            p50_ms=self._pooled.p50_ms if at_work else None,
+            p99_ms=self._pooled.p99_ms if at_work else None,
+            gpu_util_pct=gpu_util_pct,
+            cpu_pct=second.machine.cpu_pct,
+            hosts_cpu_pct=sum(cpu) if cpu else None,
+            hosts_memory_mib=(max(memory) if one_host else sum(memory)) if memory else None,
+        )
+
+    def _on_logged(self, entry: Logged) -> None:
+        lines = entry.text.split("\n")
+        self._log.extend(replace(entry, text=line) for line in lines)
+        base = self._base = replace(self._base, log_total=self._base.log_total + len(lines))
+        if entry.level == "warning":
+            warnings = (*base.warnings, entry.text)[-_WARNINGS:]
+            self._base = replace(base, warnings=warnings, warnings_total=base.warnings_total + 1)
+
+    def _view(self, status: WorkerStatus) -> WorkerView:
+        track = self._tracks.get(status.worker) or _Track()
+        since_s, row = status.since_s, track.row
+        view = WorkerView(
+            worker=status.worker,
+            state=status.state,
+            age_s=None if since_s is None else max(0.0, self._base.elapsed_s - since_s),
+            cause=status.cause,
+            history_ms=tuple(track.history_ms),
+        )
+        if row is None or status.state not in (*_AT_WORK, "stalled"):
+            return view
+        return replace(
+            view,
+            steps_per_s=row.pace,
+            p50_ms=track.recent.p50_ms,
+            p99_ms=track.recent.p99_ms,
+            cpu_pct=row.cpu_pct,
+            split=row.split,
+        )

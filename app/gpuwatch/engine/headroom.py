@@ -1,0 +1,34 @@
+"""How many workers fit in the memory that is free."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpuwatch.records.results import Point
+from gpuwatch.sensors.machine import free_ram_mib
+
+_USABLE_SHARE = 0.8
+
+
+def most_workers(
+    points: Sequence[Point], running: int, mode: str, free_gpu_mib: float | None
+) -> int | None:
+    """From what each worker has added so far. None where nothing is known to limit them."""
+    kinds = (
+        ({point.workers: point.memory_mib for point in points}, free_ram_mib()),
+        ({point.workers: point.gpu_mem_mib for point in points}, free_gpu_mib),
+    )
+    rooms = [
+        running + int(_USABLE_SHARE * free_mib / each_mib)
+        for used_mib, free_mib in kinds
+        if free_mib is not None and (each_mib := _mib_per_worker(used_mib, mode)) > 0
+    ]
+    return min(rooms, default=None)
+
+
+def _mib_per_worker(used_mib: dict[int, float | None], mode: str) -> float:
+    known = sorted((count, mib) for count, mib in used_mib.items() if mib is not None)
+    if len(known) > 1:
+        return (known[-1][1] - known[0][1]) / (known[-1][0] - known[0][0])
+    # One point does not show how much of a host's memory its threads share.
+    return known[0][1] / known[0][0] if known and mode != "thread" else 0.0

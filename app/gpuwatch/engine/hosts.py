@@ -1,0 +1,182 @@
+"""Starts a host, talks to it without ever blocking, and ends it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib.util
+import json
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from gpuwatch.engine.output import OutputTap
+from gpuwatch.engine.reaping import Reaper
+from gpuwatch.engine.request import Recipe
+from gpuwatch.host import bootstrap
+from gpuwatch.host.channel import Message, encode
+from gpuwatch.host.reaper import MARK_VARIABLE
+from gpuwatch.host.ring import RING_BYTES, anonymous_file
+from gpuwatch.sensors.cgroup import oom_kills
+
+_THREAD_COUNT_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_SIGNAL_WORDS = {signal.SIGABRT: "aborted", signal.SIGSEGV: "crashed", signal.SIGBUS: "crashed"}
+_TIME_FOR_THE_REAPER_S = 0.5
+
+
+class HostProcess:
+    def __init__(
+        self,
+        recipe: Recipe,
+        devices: Sequence[str],
+        rendezvous_fds: Sequence[int],
+        reaper: Reaper,
+        on_message: Callable[[HostProcess, Message], None],
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._reaper = reaper
+        self._on_message = on_message
+        self._mark = reaper.new_mark()
+        self._oom_kills_before = oom_kills()
+        self._incoming = b""
+        self._outgoing = b""
+        self._rings = 0
+        self._timers: list[asyncio.TimerHandle] = []
+        self.ending = False
+        self.facts: dict[str, Any] | None = None  # known once the workload is loaded
+        with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as theirs:
+            self.ring_fd = anonymous_file("gpuwatch-rings")
+            on_failure.callback(os.close, self.ring_fd)
+            self._socket, their_socket = socket.socketpair()
+            on_failure.enter_context(self._socket)
+            theirs.enter_context(their_socket)
+            output_fd, their_output = os.pipe()
+            on_failure.callback(os.close, output_fd)
+            theirs.callback(os.close, their_output)
+            self._process = subprocess.Popen(
+                [recipe.python, "-P", bootstrap.__file__, str(their_socket.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=their_output,
+                stderr=their_output,
+                pass_fds=(their_socket.fileno(), self.ring_fd, *rendezvous_fds),
+                env=_environment(recipe, self._mark),
+                start_new_session=True,
+            )
+            on_failure.pop_all()
+        self.pid = self._process.pid
+        reaper.watch(self.pid)
+        self.output = OutputTap(output_fd)
+        self._socket.setblocking(False)
+        self._loop.add_reader(self._socket, self.receive)
+        self.send(
+            "load",
+            source=recipe.target.source,
+            name=recipe.target.name,
+            is_file=recipe.target.is_file,
+            devices=list(devices),
+            intra_op=recipe.intra_op,
+            ring_fd=self.ring_fd,
+            rendezvous=list(rendezvous_fds),
+            across_hosts=recipe.mode != "thread",
+        )
+
+    def new_ring_offset(self) -> int:
+        self._rings += 1
+        os.ftruncate(self.ring_fd, self._rings * RING_BYTES)
+        return (self._rings - 1) * RING_BYTES
+
+    def send(self, kind: str, **fields: Any) -> None:
+        self._outgoing += encode(kind, **fields)
+        self._flush()
+
+    def _flush(self) -> None:
+        try:
+            self._outgoing = self._outgoing[self._socket.send(self._outgoing) :]
+        except BlockingIOError:
+            pass
+        except OSError:  # it has died, which `exit_cause` reports
+            self._outgoing = b""
+        if self._outgoing:
+            self._loop.add_writer(self._socket, self._flush)
+        else:
+            self._loop.remove_writer(self._socket)
+
+    def receive(self) -> None:
+        while True:
+            try:
+                data = self._socket.recv(1 << 16)
+            except BlockingIOError:
+                return
+            except OSError:
+                data = b""
+            if not data:
+                self._loop.remove_reader(self._socket)
+                return
+            *lines, self._incoming = (self._incoming + data).split(b"\n")
+            for line in lines:
+                message = json.loads(line)
+                if message["kind"] == "done":
+                    self.kill()
+                else:
+                    self._on_message(self, message)
+
+    def quit(self, grace_s: float) -> None:
+        """Let the workers finish their steps and clean up, for so long."""
+        if not self.ending:
+            self.ending = True
+            self.send("quit")
+        self._timers.append(self._loop.call_later(grace_s if self.facts else 0, self.kill))
+
+    def kill(self) -> None:
+        self.ending = True
+        self._reaper.kill(self.pid, self._mark)
+        self._timers.append(self._loop.call_later(_TIME_FOR_THE_REAPER_S, self._process.kill))
+
+    def exit_cause(self) -> str | None:
+        """None while it lives."""
+        status = self._process.poll()
+        if status is None:
+            return None
+        if status >= 0:
+            return f"The process exited with status {status}."
+        if status == -signal.SIGKILL:
+            if oom_kills() != self._oom_kills_before:
+                return "Killed for lack of memory (SIGKILL). Use fewer workers or a smaller model."
+            return "The process was killed (SIGKILL), perhaps for lack of memory."
+        try:
+            number = signal.Signals(-status)
+        except ValueError:
+            return f"The process was ended by signal {-status}."
+        return f"The process {_SIGNAL_WORDS.get(number, 'was ended')} ({number.name})."
+
+    def close(self) -> None:
+        """Call once it has exited. What it started may still live."""
+        for timer in self._timers:
+            timer.cancel()
+        self._reaper.kill(self.pid, self._mark)
+        self._loop.remove_reader(self._socket)
+        self._loop.remove_writer(self._socket)
+        self._socket.close()
+        self.output.close()
+        os.close(self.ring_fd)
+
+
+def _environment(recipe: Recipe, mark: str) -> dict[str, str]:
+    folders = {}
+    for package in ("gpuwatch", "gpuwatch_workloads"):
+        if (spec := importlib.util.find_spec(package)) and spec.origin:
+            folders[package] = str(Path(spec.origin).parents[1])
+    environment = {
+        **os.environ,
+        **dict.fromkeys(_THREAD_COUNT_VARIABLES, str(recipe.intra_op)),
+        MARK_VARIABLE: mark,
+        bootstrap.LOCATIONS_VARIABLE: json.dumps(folders),
+    }
+    if set(recipe.devices) == {"cpu"}:
+        # A plain step that takes "cuda if available" then runs where it was asked to.
+        environment["CUDA_VISIBLE_DEVICES"] = ""
+    return environment

@@ -1,0 +1,85 @@
+"""What the user asked to measure."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gpuwatch.engine import options
+from gpuwatch.engine.catalog import Target, find_workload
+from gpuwatch.engine.options import Load
+from gpuwatch.engine.params import RawParams, split_assignments
+from gpuwatch.errors import UsageError
+
+DEFAULT_REPEATS = 3
+_MAX_INTRA_OP = 1024
+_MAX_REPEATS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to run one series. Where `params` holds alternatives, the first of each is used."""
+
+    target: Target
+    params: RawParams = ()
+    mode: str = "thread"
+    python: str = sys.executable
+    devices: tuple[str, ...] = ("auto",)
+    load: Load = field(default_factory=Load)
+    intra_op: int = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    recipes: tuple[Recipe, ...]  # one for each interpreter and mode
+    max_p99_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    counts: tuple[int, ...] | None = None  # None is `auto`
+    seconds: float | None = None
+    repeats: int = DEFAULT_REPEATS
+
+    def __post_init__(self) -> None:
+        if self.seconds is not None and not 0 < self.seconds < math.inf:
+            raise UsageError(f"--seconds cannot be {self.seconds:g}. Give a number above 0.")
+        if not 1 <= self.repeats <= _MAX_REPEATS:
+            raise UsageError(f"--repeats cannot be {self.repeats}. Give 1 to {_MAX_REPEATS}.")
+
+    @property
+    def first_count(self) -> int:
+        return self.counts[0] if self.counts else 1
+
+
+def read_request(
+    workload: str,
+    *,
+    mode: str = "thread",
+    device: str = "auto",
+    params: Sequence[str] = (),
+    intra_op: int = 1,
+    load: str = "loop",
+    pythons: Sequence[str] = (),
+    max_p99: str | None = None,
+) -> Request:
+    """Check all that can be checked without loading the workload."""
+    target = find_workload(workload)
+    if not 1 <= intra_op <= _MAX_INTRA_OP:
+        raise UsageError(f"--intra-op cannot be {intra_op}. Give 1 to {_MAX_INTRA_OP} threads.")
+    recipes = tuple(
+        Recipe(
+            target=target,
+            params=split_assignments(params),
+            mode=each_mode,
+            python=python,
+            devices=options.parse_devices(device),
+            load=options.parse_load(load),
+            intra_op=intra_op,
+        )
+        for python in dict.fromkeys(map(options.find_python, pythons)) or [sys.executable]
+        for each_mode in options.parse_modes(mode)
+    )
+    return Request(recipes, None if max_p99 is None else options.parse_duration_ms(max_p99))

@@ -1,0 +1,176 @@
+"""A sweep: visits each point of each series several times, interleaved, so drift hits all alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from gpuwatch.analysis.search import next_count
+from gpuwatch.analysis.tally import Tally
+from gpuwatch.engine.bench import Bench
+from gpuwatch.engine.core import Engine
+from gpuwatch.engine.curve import Curve
+from gpuwatch.engine.headroom import most_workers
+from gpuwatch.engine.params import require_few_series
+from gpuwatch.engine.request import Recipe, SweepPlan
+from gpuwatch.engine.worker import STALL_NS, STALL_STEPS
+from gpuwatch.records.events import SweepProgress
+from gpuwatch.render.figures import counted
+from gpuwatch.sensors.machine import usable_cores
+
+_AUTO_CEILING = 64
+_GUESSED_POINTS = 6
+_START_UP_LIMIT_NS = 600_000_000_000
+
+
+@dataclass(eq=False)
+class _Line:
+    recipe: Recipe
+    curve: Curve | None = None
+    counts: list[int] = field(default_factory=list)  # visited in the first pass, and not failed
+    chosen: bool = False  # its counts are all known
+    expanded: bool = False  # its alternatives have lines of their own
+
+
+class Sweeper:
+    def __init__(
+        self, engine: Engine, recipes: Sequence[Recipe], plan: SweepPlan, begun: Sequence[Curve]
+    ) -> None:
+        """A recipe's points are added to its series among those `begun`, if it has one."""
+        self._engine = engine
+        self._plan = plan
+        self._begun = {curve.recipe: curve for curve in begun}
+        self._lines = [_Line(recipe, self._begun.get(recipe)) for recipe in recipes]
+        self._lines.sort(key=lambda line: line.curve is not engine.curve)
+        self._done = 0
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [line.curve for line in self._lines if line.curve]
+
+    async def run(self) -> None:
+        engine = self._engine
+        engine.eager = True
+        engine.rig.threads.set_eager(True)
+        try:
+            for line in self._lines:  # grows as alternatives come to light
+                await self._first_pass(line)
+            for lap in range(1, self._plan.repeats):
+                backwards = lap % 2 == 1
+                for line in self._lines[:: -1 if backwards else 1]:
+                    for count in sorted(line.counts, reverse=backwards):
+                        await self._visit(line, count)
+        finally:
+            engine.eager = False
+            engine.rig.threads.set_eager(False)
+            if engine.bench:
+                engine.bench.meter.restart()
+            done, elapsed_s = self._done, engine.rig.elapsed_s()
+            engine.rig.emit(SweepProgress(elapsed_s=elapsed_s, running=False, done=done, total=done))
+
+    async def _first_pass(self, line: _Line) -> None:
+        visited: list[int] = []
+        while count := self._next_count(line, visited):
+            visited.append(count)
+            line.counts.append(count)
+            await self._visit(line, count)
+            if len(visited) == 1 and line.curve and line.curve.unit is None:
+                break  # the workload does not load, at any count
+        line.chosen = True
+
+    def _next_count(self, line: _Line, visited: list[int]) -> int | None:
+        if self._plan.counts is not None:
+            return next((count for count in self._plan.counts if count not in visited), None)
+        if line.curve is None or not visited:
+            return 1
+        points = [point for point in line.curve.points if point.workers in visited]
+        ceiling = max(_AUTO_CEILING, 2 * len(usable_cores()))
+        room = most_workers(points, self._engine.workers, line.recipe.mode, self._free_gpu_mib())
+
+        def choose(ceiling: int) -> int | None:
+            assert line.curve
+            max_p99_ms, fixed_rate = self._engine.max_p99_ms, line.curve.fixed_rate
+            return next_count(points, ceiling=ceiling, max_p99_ms=max_p99_ms, fixed_rate=fixed_rate)
+
+        wanted = choose(ceiling)
+        if wanted and room is not None and wanted > max(room, *visited):
+            self._engine.rig.log(
+                "warning", f"Free memory allows about {counted(room, 'worker')}, not {wanted}."
+            )
+            return choose(max(room, *visited))
+        return wanted
+
+    def _free_gpu_mib(self) -> float | None:
+        bench, report = self._engine.bench, self._engine.rig.gpus()
+        workers = [each for each in bench.crew.workers if each.gpu_uuid] if bench else []
+        cards = {card for each in workers if (card := each.gpu(report))}
+        free = [c.mem_total_mib - c.mem_mib for c in cards if c.mem_total_mib and c.mem_mib]
+        return min(free) * len(free) if free else None
+
+    async def _visit(self, line: _Line, count: int) -> None:
+        engine = self._engine
+        line.curve = line.curve or engine.new_curve(line.recipe)
+        self._report(counted(count, line.recipe.mode))
+        engine.ask(curve=line.curve, workers=count)
+        bench = await engine.next_tick()
+        bench.crew.replace_failed()
+        bench.meter.restart(self._plan.seconds)
+        began_ns = engine.rig.now_ns()
+        while not bench.meter.has_enough:
+            await engine.next_tick()
+            self._add_alternatives(line, bench)
+            if engine.paused:
+                began_ns = engine.rig.now_ns()
+            if self._has_failed(bench, count, began_ns):
+                line.counts.remove(count)
+                break
+        bench.meter.end_visit()
+        bench.publish_series()
+        self._done += 1
+
+    def _has_failed(self, bench: Bench, count: int, began_ns: int) -> bool:
+        workers, now_ns = bench.crew.staying, self._engine.rig.now_ns()
+        if any(worker.failure for worker in workers):
+            return True
+        idle_ns = now_ns - max(began_ns, bench.last_step_ns)
+        limit_ns = STALL_STEPS * max(STALL_NS, STALL_STEPS * bench.crew.expected_step_ns)
+        stalled = [worker for worker in workers if worker.state == "stalled"]
+        # Nothing is known of how long a load or a first step should take.
+        starting = any(not worker.placed for worker in workers) or not bench.crew.expected_step_ns
+        if starting and now_ns - began_ns > _START_UP_LIMIT_NS:
+            error = f"The workers were not warm after {_START_UP_LIMIT_NS / 6e10:.0f} minutes."
+        elif stalled and not starting and idle_ns > limit_ns:
+            error = f"Stalled: no step has ended for {idle_ns / 1e9:.0f} s."
+        else:
+            return False
+        bench.meter.end_visit()
+        bench.crew.settle_device(None)
+        bench.curve.note(count, Tally(errors=1, error=error), final=True)
+        bench.crew.dismiss(workers)
+        return True
+
+    def _add_alternatives(self, line: _Line, bench: Bench) -> None:
+        """Only the loaded workload can tell whether `1,8` is two numbers or one text."""
+        if line.expanded or not bench.crew.fleet.alternatives:
+            return
+        line.expanded = True
+        others = [replace(line.recipe, params=each) for each in bench.crew.fleet.alternatives[1:]]
+        at = self._lines.index(line) + 1
+        self._lines[at:at] = [_Line(each, self._begun.get(each)) for each in others]
+        require_few_series(len(self._lines))
+
+    def _report(self, doing: str) -> None:
+        guess = len(self._plan.counts or range(_GUESSED_POINTS))
+        points = sum(
+            len(line.counts) if line.chosen or len(line.counts) > guess else guess
+            for line in self._lines
+        )
+        self._engine.rig.emit(
+            SweepProgress(
+                elapsed_s=self._engine.rig.elapsed_s(),
+                running=True,
+                done=self._done,
+                total=max(self._done + 1, points * self._plan.repeats),
+                doing=doing,
+            )
+        )

@@ -1,0 +1,92 @@
+"""What the engine knows of one worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gpuwatch.engine.hosts import HostProcess
+from gpuwatch.engine.rings import RingReader
+from gpuwatch.records.events import State, WorkerStatus
+from gpuwatch.records.readings import GpuReading, GpuReport
+from gpuwatch.records.steps import Steps
+from gpuwatch.sensors.gpus import find_gpu, first_visible
+
+STALL_NS = 5_000_000_000
+STALL_STEPS = 3
+
+
+@dataclass(eq=False)
+class WorkerHandle:
+    number: int  # from 1, and never reused in a series
+    index: int
+    asked_device: str
+    added_ns: int
+    host: HostProcess | None = None
+    ring: RingReader | None = None
+    tid: int | None = None
+    device: str | None = None
+    gpu_uuid: str | None = None
+    placed: bool = False  # its set-up is over
+    ended: bool = False  # its thread is over, or has been given up
+    failure: str | None = None
+    leaving_since_ns: int | None = None
+    state: State = "starting"
+    step_start_ns: int | None = None  # of the step that is running
+    step_ns: int = 0  # what its latest steps took
+    first_step_ns: int = 0
+    warm_since_ns: int | None = None
+    fresh: list[Steps] = field(default_factory=list)  # taken from the ring in this tick
+    _paused: bool = False
+
+    @property
+    def leaving(self) -> bool:
+        return self.leaving_since_ns is not None
+
+    def read_ring(self) -> None:
+        if self.ring is None:
+            return
+        if steps := self.ring.take():
+            self.fresh.append(steps)
+            took_ns = steps.end_ns - steps.start_ns
+            self.step_ns = int(took_ns.mean() if steps.warm[0] else took_ns[-1])
+            self.first_step_ns = self.first_step_ns or int(took_ns[0])
+        self.step_start_ns = self.ring.next_start_ns
+        self.warm_since_ns = self.ring.warm_since_ns
+        self._paused = self.ring.paused
+
+    def end(self) -> None:
+        """Take its last steps, and let go of its ring."""
+        self.read_ring()
+        if self.ring:
+            self.ring.close()
+        self.ring, self.step_start_ns, self.ended = None, None, True
+
+    def update_state(self, now_ns: int, expected_step_ns: int) -> None:
+        limit_ns = max(STALL_NS, STALL_STEPS * max(expected_step_ns, self.step_ns))
+        if self.failure is not None:
+            self.state = "failed"
+        elif self.leaving:
+            self.state = "stopping"
+        elif not self.placed:
+            self.state = "starting"
+        elif self.step_start_ns is not None and now_ns - self.step_start_ns > limit_ns:
+            self.state = "stalled"
+        elif self._paused:
+            self.state = "paused"
+        else:
+            self.state = "warming" if self.warm_since_ns is None else "running"
+
+    def status(self) -> WorkerStatus:
+        since_ns = {"stalled": self.step_start_ns, "starting": self.added_ns}.get(self.state)
+        return WorkerStatus(
+            worker=self.number,
+            state=self.state,
+            since_s=None if since_ns is None else since_ns / 1e9,
+            cause=self.failure,
+        )
+
+    def gpu(self, report: GpuReport) -> GpuReading | None:
+        """Its own card; the first visible one where the step never says; none on a named CPU."""
+        if self.gpu_uuid:
+            return find_gpu(report.gpus, self.gpu_uuid)
+        return first_visible(report.gpus) if self.asked_device == "auto" else None
