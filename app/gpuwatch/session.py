@@ -1,0 +1,183 @@
+"""Wires an engine to its files and its board, on a thread of its own.
+
+The thread keeps a blocked terminal from stalling the measurement, and lets a notebook, which has
+an event loop already, run a sweep.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import resource
+import threading
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from gpuwatch.engine.board import Board
+from gpuwatch.engine.controls import Controls
+from gpuwatch.engine.core import Engine
+from gpuwatch.engine.params import RawParams
+from gpuwatch.engine.reaping import Reaper
+from gpuwatch.engine.request import Request, SweepPlan
+from gpuwatch.engine.rig import Rig
+from gpuwatch.engine.sweeper import Sweeper
+from gpuwatch.errors import UsageError
+from gpuwatch.records import events
+from gpuwatch.records.results import Result
+from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.store.background import BackgroundWriter, Writer
+from gpuwatch.store.csv_tables import SessionCsv
+from gpuwatch.store.files import RunFiles, export_csvs
+from gpuwatch.store.writer import SessionWriter
+
+_WRITE_WAIT_S = 10.0
+_WANTED_DESCRIPTORS = 8192
+
+
+class Session:
+    """Runs from construction until `close`. With a plan it sweeps, and then stops by itself."""
+
+    def __init__(
+        self,
+        request: Request,
+        files: RunFiles,
+        *,
+        workers: int = 1,
+        plan: SweepPlan | None = None,
+        command: Sequence[str] = (),
+    ) -> None:
+        self.files = files
+        self.exports: list[Path] = []
+        self.on_change: Callable[[], None] = lambda: None  # called on the engine's thread
+        self.stopped = threading.Event()
+        self._error: BaseException | None = None
+        self._environment: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        self._change_pending = False
+        _allow_many_descriptors()
+        self.reaper = Reaper()
+        self._loop = asyncio.new_event_loop()
+        self._rig = Rig(self._emit, self.reaper)
+        self._engine = Engine(self._rig, request.recipes[0], workers, request.max_p99_ms)
+        self._controls = Controls(self._engine, request)
+        self._board = Board(self._engine.asked)
+        self._writers = [self._writer(SessionWriter(files.session), files.session)]
+        if files.csv and files.csv_path:
+            self._writers.append(self._writer(SessionCsv(files.csv), files.csv_path))
+        started = events.SessionStarted(
+            time=datetime.now(UTC), command=tuple(command), max_p99_ms=request.max_p99_ms
+        )
+        self._emit(started)
+        if files.warning:
+            self._rig.log("warning", files.warning)
+        threading.Thread(target=self._run, args=(request, plan), name="engine", daemon=True).start()
+
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            return self._board.snapshot()
+
+    @property
+    def recording(self) -> bool:
+        return not self._writers[0].failed
+
+    def command(self, action: Callable[[Controls], object]) -> None:
+        self._call(action, self._controls)
+
+    def choose(self, workload: str, params: RawParams) -> concurrent.futures.Future[None]:
+        return asyncio.run_coroutine_threadsafe(self._controls.choose(workload, params), self._loop)
+
+    def export(self) -> tuple[Path, Path]:
+        """Write both CSVs to the current folder. It takes a while for a long session."""
+        self._writers[0].flush(_WRITE_WAIT_S)
+        paths = export_csvs(self.files.session, self.snapshot().series, Path.cwd())
+        self.exports += paths
+        return paths
+
+    def stop(self) -> None:
+        self._call(self._engine.stop)
+
+    def close(self) -> Result:
+        """Stop, and give what was measured. Raises `UsageError` if the request was refused."""
+        self.stop()
+        self.stopped.wait()
+        self.reaper.close()
+        series = tuple(each for each in self.snapshot().series if each.points)
+        if isinstance(self._error, UsageError) and not any(
+            point.steps for each in series for point in each.points
+        ):
+            self.files.discard()
+        if self._error:
+            raise self._error
+        return Result(session=str(self.files.session), environment=self._environment, series=series)
+
+    def _run(self, request: Request, plan: SweepPlan | None) -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                self._loop.set_exception_handler(self._on_fault)
+                runner.run(self._main(request, plan))
+        except BaseException as error:
+            self._error = self._error or error
+        finally:
+            self._rig.close()
+            for writer in self._writers:
+                writer.put(events.SessionEnded(elapsed_s=self._rig.elapsed_s()))
+                writer.close(_WRITE_WAIT_S)
+            self.stopped.set()
+            self.on_change()
+
+    async def _main(self, request: Request, plan: SweepPlan | None) -> None:
+        self._engine.spawn(self._check_request())
+        if plan:
+            self._engine.spawn(self._sweep(request, plan))
+        await self._engine.run()
+
+    async def _check_request(self) -> None:
+        bench = await self._engine.next_tick()
+        if isinstance(outcome := await bench.crew.fleet.first_load, UsageError):
+            raise outcome
+
+    async def _sweep(self, request: Request, plan: SweepPlan) -> None:
+        await Sweeper(self._engine, request.recipes, plan, self._engine.curves).run()
+        self._engine.stop()
+
+    def _on_fault(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        self._error = self._error or context.get("exception") or RuntimeError(context["message"])
+        self._engine.stop()
+
+    def _emit(self, event: events.Event) -> None:
+        for writer in self._writers:
+            writer.put(event)
+        with self._lock:
+            self._board.take(event)
+        if isinstance(event, events.EnvironmentRead):
+            self._environment = dict(event.environment)
+        if not self._change_pending:  # the events of one tick are one change
+            self._change_pending = True
+            self._loop.call_soon(self._announce_change)
+
+    def _announce_change(self) -> None:
+        self._change_pending = False
+        self.on_change()
+
+    def _writer(self, writer: Writer, path: Path) -> BackgroundWriter:
+        def warn(error: Exception) -> None:
+            text = f"Writing to {path} has stopped: {error}. The run goes on, and keeps its points."
+            self._call(self._rig.log, "warning", text)
+
+        return BackgroundWriter(writer, warn)
+
+    def _call(self, function: Callable[..., object], *arguments: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the engine has stopped
+            self._loop.call_soon_threadsafe(function, *arguments)
+
+
+def _allow_many_descriptors() -> None:
+    """A process worker takes four, and the usual limit of 1,024 would be the first to be met."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_DESCRIPTORS if hard == resource.RLIM_INFINITY else hard
+    if 0 <= soft < _WANTED_DESCRIPTORS:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, _WANTED_DESCRIPTORS), hard))

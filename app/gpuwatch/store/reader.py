@@ -1,0 +1,131 @@
+"""Reads a session file back as the events that made it, in bounded memory."""
+
+from __future__ import annotations
+
+import heapq
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpuwatch.errors import UsageError
+from gpuwatch.records import events
+from gpuwatch.records.events import Event, Second, SeriesChanged, WorkerRow, WorkerStatus
+from gpuwatch.records.evidence import TimeSplit
+from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading
+from gpuwatch.records.results import Limit, Point, Series, Usl
+from gpuwatch.store import schema
+from gpuwatch.store.blocks import Block, unpack
+
+_Record = TypeVar("_Record")
+_Row = dict[str, Any]
+_PAGE_ROWS = 256  # a long query would lock out a session that is still being written
+
+
+def read_events(path: Path, *, with_steps: bool = True) -> Iterator[Event]:
+    try:
+        database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=30)
+        try:
+            yield from _Reader(database, path).events(with_steps)
+        finally:
+            database.close()
+    except sqlite3.DatabaseError as error:
+        raise UsageError(f"Cannot read the session {path}: {error}. Check the file.") from None
+
+
+class _Reader:
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+        self._database = database
+        database.row_factory = sqlite3.Row
+        (application,) = database.execute("PRAGMA application_id").fetchone()
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if application != schema.APPLICATION_ID:
+            raise UsageError(f"{path} is not a gpuwatch session. Check the path.")
+        if version > schema.FORMAT:
+            raise UsageError(f"{path} has format {version}, from a newer gpuwatch. Upgrade to it.")
+
+    def events(self, with_steps: bool) -> Iterator[Event]:
+        facts = {row["name"]: json.loads(row["json"]) for row in self._select("session")}
+        if "time" in facts:
+            time, command = datetime.fromisoformat(facts["time"]), tuple(facts["command"])
+            yield _build(events.SessionStarted, facts | {"time": time, "command": command})
+        if "environment" in facts:
+            yield _build(events.EnvironmentRead, facts)
+        streams: list[Iterator[Any]] = [self._rare(), self._answers(), self._seconds(with_steps)]
+        yield from heapq.merge(*streams, key=lambda event: event.elapsed_s)
+
+    def _rare(self) -> Iterator[Any]:
+        for row in self._in_order("events"):
+            values = json.loads(row["json"]) | {"elapsed_s": row["elapsed_s"]}
+            if row["kind"] == "roster":
+                values["workers"] = tuple(_build(WorkerStatus, each) for each in values["workers"])
+            yield _build(schema.EVENT_KINDS[row["kind"]], values)
+
+    def _answers(self) -> Iterator[SeriesChanged]:
+        latest: dict[int, Series] = {}
+        for row in self._in_order("answers"):
+            series = latest.get(row["series"], Series(series=row["series"]))
+            points = {point.workers: point for point in series.points}
+            for values in self._select("points", "WHERE answer = ?", row["id"]):
+                points[values["workers"]] = _build(Point, _with_bool(values, "sampled"))
+            latest[series.series] = replace(
+                series,
+                **json.loads(row["settings_json"] or "{}"),
+                points=tuple(points[count] for count in sorted(points)),
+                best_workers=row["best_workers"],
+                usl=_unprefixed(Usl, row, "usl_"),
+                limit=_unprefixed(Limit, row, "limit_"),
+            )
+            yield SeriesChanged(elapsed_s=row["elapsed_s"], series=latest[series.series])
+
+    def _seconds(self, with_steps: bool) -> Iterator[Second]:
+        for second in self._in_order("seconds"):
+            where = ("WHERE second = ?", second["id"])
+            (machine,) = self._select("machine_readings", *where)
+            cards = (
+                _build(GpuReading, _with_bool(row, "throttled") | {"index": row["gpu"]})
+                for row in self._select("gpu_readings", *where)
+            )
+            blocks = self._select("step_blocks", *where) if with_steps else []
+            parts = {
+                "machine": _build(MachineReading, machine | {"core_pct": (*machine["core_pct"],)}),
+                "gpus": GpuReport(tuple(cards), machine["gpu_problem"], machine["gpu_driver"]),
+                "rows": tuple(map(_worker_row, self._select("worker_rows", *where))),
+                "steps": {row["worker"]: unpack(_build(Block, row)) for row in blocks},
+            }
+            yield _build(Second, second | parts)
+
+    def _in_order(self, table: str) -> Iterator[_Row]:
+        last_id = 0
+        while rows := self._select(table, f"WHERE id > ? ORDER BY id LIMIT {_PAGE_ROWS}", last_id):
+            yield from rows
+            last_id = rows[-1]["id"]
+
+    def _select(self, table: str, clause: str = "", *values: object) -> list[_Row]:
+        rows = self._database.execute(f"SELECT * FROM {table} {clause}", values).fetchall()
+        return [dict(row) for row in rows]
+
+
+def _build(kind: type[_Record], values: _Row) -> _Record:
+    """A field that an older file lacks keeps its default."""
+    names = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    return kind(**{name: values[name] for name in names if name in values})
+
+
+def _unprefixed(kind: type[_Record], row: _Row, prefix: str) -> _Record | None:
+    values = {name.removeprefix(prefix): row[name] for name in row if name.startswith(prefix)}
+    return None if None in values.values() else _build(kind, values)
+
+
+def _with_bool(row: _Row, name: str) -> _Row:
+    return row if row[name] is None else row | {name: bool(row[name])}
+
+
+def _worker_row(row: _Row) -> WorkerRow:
+    permille = {each.name: row[f"{each.name}_permille"] for each in fields(TimeSplit)}
+    shares = {name: None if value is None else value / 1000 for name, value in permille.items()}
+    split = None if shares["running"] is None else _build(TimeSplit, shares)
+    return _build(WorkerRow, row | {"split": split})

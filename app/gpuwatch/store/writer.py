@@ -1,0 +1,135 @@
+"""Writes events to the session file, a batch to a transaction."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from gpuwatch.records import events
+from gpuwatch.records.events import Event, Logged, Second, SeriesChanged
+from gpuwatch.records.results import Series
+from gpuwatch.store import schema
+from gpuwatch.store.blocks import pack
+
+MAX_OUTPUT_CHARACTERS = 2_000_000
+_ANSWER_FIELDS = ("series", "points", "usl", "best_workers", "limit")
+_KIND_NAMES = {kind: name for name, kind in schema.EVENT_KINDS.items()}
+_WAIT_FOR_READERS_S = 600
+
+
+class SessionWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._database: sqlite3.Connection | None = None
+        self._series: dict[int, Series] = {}
+        self._output_characters = 0
+
+    def write(self, batch: Sequence[Event]) -> None:
+        self._database = self._database or self._create()
+        with self._database:
+            for event in batch:
+                self._write(event)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+    def _create(self) -> sqlite3.Connection:
+        # A rollback journal keeps each commit in the one file, and works on network drives.
+        database = sqlite3.connect(self._path, timeout=_WAIT_FOR_READERS_S)
+        database.executescript(
+            f"PRAGMA synchronous = NORMAL; BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
+            f"PRAGMA user_version = {schema.FORMAT}; {schema.TABLES} COMMIT;"
+        )
+        return database
+
+    def _write(self, event: Event) -> None:
+        match event:
+            case events.SessionStarted() | events.EnvironmentRead():
+                for name, value in vars(event).items():
+                    text = json.dumps(value, default=lambda time: time.isoformat())
+                    self._insert("session", {"name": name, "json": text})
+            case Second():
+                self._write_second(event)
+            case SeriesChanged():
+                self._write_answer(event)
+            case Logged(level="output"):
+                self._write_output(event)
+            case _:
+                self._write_rare(event)
+
+    def _write_rare(self, event: Any) -> None:
+        fields = asdict(event)
+        elapsed_s, kind = fields.pop("elapsed_s"), _KIND_NAMES[type(event)]
+        self._insert("events", {"elapsed_s": elapsed_s, "kind": kind, "json": json.dumps(fields)})
+
+    def _write_output(self, output: Logged) -> None:
+        if self._output_characters <= MAX_OUTPUT_CHARACTERS:
+            self._output_characters += len(output.text)
+            self._write_rare(output)
+            if self._output_characters > MAX_OUTPUT_CHARACTERS:
+                self._write_rare(replace(output, text="[later output is not recorded]"))
+
+    def _write_answer(self, change: SeriesChanged) -> None:
+        """Settings and points are written only when they differ from the series' last answer."""
+        series = change.series
+        before = self._series.get(series.series, Series(series=series.series))
+        self._series[series.series] = series
+        settings = _settings(series)
+        answer = self._insert(
+            "answers",
+            {
+                "elapsed_s": change.elapsed_s,
+                "series": series.series,
+                "settings_json": None if settings == _settings(before) else json.dumps(settings),
+                "best_workers": series.best_workers,
+                **_prefixed("usl", series.usl),
+                **_prefixed("limit", series.limit),
+            },
+        )
+        for point in set(series.points) - set(before.points):
+            self._insert("points", {"answer": answer, **vars(point)})
+
+    def _write_second(self, second: Second) -> None:
+        names = ("elapsed_s", "seconds", "series", "workers", "gpu")
+        key = {"second": self._insert("seconds", {name: getattr(second, name) for name in names})}
+        self._insert(
+            "machine_readings",
+            key
+            | vars(second.machine)
+            | {"core_pct": bytes(round(min(max(pct, 0), 100)) for pct in second.machine.core_pct)}
+            | {"gpu_driver": second.gpus.driver, "gpu_problem": second.gpus.problem},
+        )
+        for card in second.gpus.gpus:
+            reading = dict(vars(card))
+            self._insert("gpu_readings", key | {"gpu": reading.pop("index")} | reading)
+        for row in second.rows:
+            fields = dict(vars(row))
+            split = fields.pop("split")
+            for name, share in vars(split).items() if split else ():
+                fields[f"{name}_permille"] = None if share is None else round(1000 * share)
+            self._insert("worker_rows", key | fields)
+        for worker, steps in second.steps.items():
+            self._insert("step_blocks", key | {"worker": worker} | vars(pack(steps)))
+
+    def _insert(self, table: str, row: Mapping[str, Any]) -> int | None:
+        assert self._database
+        statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        return self._database.execute(statement, [*map(_storable, row.values())]).lastrowid
+
+
+def _storable(value: Any) -> Any:
+    # An undecodable file name in an error message holds surrogates, which SQLite refuses.
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def _settings(series: Series) -> dict[str, Any]:
+    return {name: value for name, value in vars(series).items() if name not in _ANSWER_FIELDS}
+
+
+def _prefixed(prefix: str, record: object) -> dict[str, Any]:
+    return {f"{prefix}_{name}": value for name, value in vars(record).items()} if record else {}
