@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from gpuwatch.engine.options import parse_counts
-from gpuwatch.engine.params import as_text
 from gpuwatch.engine.request import DEFAULT_REPEATS, SweepPlan, read_request
 from gpuwatch.errors import UsageError
 from gpuwatch.records.results import Result
+from gpuwatch.records.workloads import as_text
 from gpuwatch.session import Session
 from gpuwatch.store.files import RunFiles
 

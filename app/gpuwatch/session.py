@@ -21,7 +21,7 @@ from gpuwatch.engine.controls import Controls
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.params import RawParams
 from gpuwatch.engine.reaping import Reaper
-from gpuwatch.engine.request import Request, SweepPlan
+from gpuwatch.engine.request import Recipe, Request, SweepPlan
 from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.sweeper import Sweeper
 from gpuwatch.errors import UsageError
@@ -83,6 +83,22 @@ class Session:
     def recording(self) -> bool:
         return not self._writers[0].failed
 
+    @property
+    def stopping(self) -> bool:
+        return self._engine.stopping or self.stopped.is_set()
+
+    @property
+    def refused(self) -> bool:
+        return isinstance(self._error, UsageError)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._engine.curve.recipe
+
+    @property
+    def workloads_run(self) -> list[str]:
+        return [curve.recipe.target.label for curve in self._engine.curves]
+
     def command(self, action: Callable[[Controls], object]) -> None:
         self._call(action, self._controls)
 
@@ -98,6 +114,7 @@ class Session:
 
     def stop(self) -> None:
         self._call(self._engine.stop)
+        self._call(self._announce_change)
 
     def close(self) -> Result:
         """Stop, and give what was measured. Raises `UsageError` if the request was refused."""
@@ -105,9 +122,7 @@ class Session:
         self.stopped.wait()
         self.reaper.close()
         series = tuple(each for each in self.snapshot().series if each.points)
-        if isinstance(self._error, UsageError) and not any(
-            point.steps for each in series for point in each.points
-        ):
+        if self.refused and not any(point.steps for each in series for point in each.points):
             self.files.discard()
         if self._error:
             raise self._error
@@ -145,7 +160,7 @@ class Session:
 
     def _on_fault(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         self._error = self._error or context.get("exception") or RuntimeError(context["message"])
-        self._engine.stop()
+        self.stop()
 
     def _emit(self, event: events.Event) -> None:
         for writer in self._writers:

@@ -27,6 +27,10 @@ class Comparison:
     unranked: tuple[Series, ...] = ()  # those with no recommended count
 
 
+def has_fixed_rate(series: Series) -> bool:
+    return (series.load or "").startswith("rate")
+
+
 def throughput(point: Point) -> float:
     """Items a second, for ordering points: 0 where the point failed or measured nothing."""
     return 0.0 if point.status == "failed" else point.items_per_s or 0.0

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from gpuwatch.analysis import verdicts
 from gpuwatch.analysis.added_time import Growth, Observed
+from gpuwatch.analysis.answer import has_fixed_rate
 from gpuwatch.analysis.causes import find_cause
 from gpuwatch.records.evidence import Evidence
 from gpuwatch.records.results import Limit, Point, Series
@@ -22,7 +23,7 @@ def name_limit(series: Series, evidence: Mapping[int, Evidence]) -> Limit:
     points.sort(key=lambda point: point.workers)
     if series.load == "serial":
         return verdicts.taking_turns()
-    if points and (series.load or "").startswith("rate"):
+    if points and has_fixed_rate(series):
         if points[-1].status != "overload":
             return verdicts.keeping_up(series, points[-1])
         # Workers that are behind never wait for an arrival, so they behave as in a loop.

@@ -13,9 +13,10 @@ from gpuwatch.records.events import Asked, Event, Logged, Second, WorkerRow, Wor
 from gpuwatch.records.results import Series
 from gpuwatch.records.snapshot import HISTORY_S, Mark, Moment, Snapshot, WorkerView
 from gpuwatch.records.steps import Ints
+from gpuwatch.render.names import short_workload
 
 LOG_LINES = 2000
-_WARNINGS = 10
+_PROBLEMS = 20
 _KEYS_OF_ONE_CHANGE_S = 1.5
 _AT_WORK = ("warming", "running")
 
@@ -98,7 +99,8 @@ class Board:
         if asked.series != before.series:
             self._roster, self._tracks, self._pooled = (), {}, _Recent()
             self._base = replace(self._base, why_cpu=None)
-            label = asked.mode if asked.workload == before.workload else asked.workload
+            same = asked.workload == before.workload
+            label = asked.mode if same else short_workload(asked.workload)
         elif asked.workers != before.workers:
             for recent in (self._pooled, *(track.recent for track in self._tracks.values())):
                 recent.start_afresh()
@@ -124,9 +126,7 @@ class Board:
         )
         if second.series != self._base.asked.series:
             return
-        warm_ns = {
-            worker: steps.latency_ns[steps.warm] for worker, steps in second.steps.items()
-        }
+        warm_ns = {worker: steps.latency_ns[steps.warm] for worker, steps in second.steps.items()}
         self._tracks = {row.worker: self._tracks.get(row.worker, _Track()) for row in second.rows}
         for row in second.rows:
             track = self._tracks[row.worker]
@@ -164,9 +164,9 @@ class Board:
         lines = entry.text.split("\n")
         self._log.extend(replace(entry, text=line) for line in lines)
         base = self._base = replace(self._base, log_total=self._base.log_total + len(lines))
-        if entry.level == "warning":
-            warnings = (*base.warnings, entry.text)[-_WARNINGS:]
-            self._base = replace(base, warnings=warnings, warnings_total=base.warnings_total + 1)
+        if entry.level in ("warning", "error"):
+            problems = (*base.problems, entry)[-_PROBLEMS:]
+            self._base = replace(base, problems=problems, problems_total=base.problems_total + 1)
 
     def _view(self, status: WorkerStatus) -> WorkerView:
         track = self._tracks.get(status.worker) or _Track()

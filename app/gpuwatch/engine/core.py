@@ -31,7 +31,7 @@ class Engine:
         self.paused = False
         self.eager = False  # a sweep's visits are short, and want a finer clock
         self._bench: Bench | None = None
-        self._stopping = False
+        self.stopping = False
         self._environment_read = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._woken = asyncio.Event()
@@ -67,7 +67,7 @@ class Engine:
         self._woken.set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run something beside the clock. It ends with the engine, and its error ends the engine."""
+        """Run something beside the clock. It ends with the engine, which its error stops."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._on_task_done)
@@ -79,7 +79,7 @@ class Engine:
             task.result()
 
     def stop(self) -> None:
-        self._stopping = True
+        self.stopping = True
         self._woken.set()
 
     async def next_tick(self) -> Bench:
@@ -93,7 +93,7 @@ class Engine:
         self.ask()
         next_second_s = 1.0
         try:
-            while not self._stopping:
+            while not self.stopping:
                 self._woken.clear()
                 if self._bench and not self.bench:
                     await self._close_bench()

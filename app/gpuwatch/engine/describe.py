@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 
 from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.reaping import Reaper
@@ -38,3 +39,22 @@ async def describe(recipe: Recipe, reaper: Reaper) -> Description:
         prefix = "" if answer["usage"] else f"{label} could not be loaded. "
         raise UsageError(prefix + answer["cause"])
     return Description.from_json(answer["description"])
+
+
+def describe_all(recipes: Sequence[Recipe]) -> list[Description | UsageError]:
+    """For commands that run no session. One that fails to load does not spoil the others."""
+
+    async def one(recipe: Recipe) -> Description | UsageError:
+        try:
+            return await describe(recipe, reaper)
+        except UsageError as error:
+            return error
+
+    async def each() -> list[Description | UsageError]:
+        return await asyncio.gather(*map(one, recipes))
+
+    reaper = Reaper()
+    try:
+        return asyncio.run(each())
+    finally:
+        reaper.close()

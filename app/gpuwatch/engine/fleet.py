@@ -122,7 +122,9 @@ class Fleet:
             orders.append({"worker": worker.number, **place})
         if orders:
             load = self._recipe.load
-            host.send("add", workers=orders, params=self._curve.params, load=[load.kind, load.per_s])
+            host.send(
+                "add", workers=orders, params=self._curve.params, load=[load.kind, load.per_s]
+            )
 
     def _on_message(self, host: HostProcess, message: Message) -> None:
         if message["kind"] == "loaded":

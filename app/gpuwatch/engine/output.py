@@ -64,7 +64,9 @@ class OutputTap:
         kept = lines[-self._allowance :]
         self._allowance -= len(kept)
         dropped, self._dropped = self._dropped + len(lines) - len(kept), 0
-        return [f"[{dropped:,} lines left out]"] * bool(dropped) + [_as_shown(line) for line in kept]
+        return [f"[{dropped:,} lines left out]"] * bool(dropped) + [
+            _as_shown(line) for line in kept
+        ]
 
     def close(self) -> None:
         if self._resting:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 
 from gpuwatch.errors import UsageError, nearest
-from gpuwatch.records.workloads import Description, Parameter, Value
+from gpuwatch.records.workloads import Description, Parameter, Value, as_text
 
 MAX_SERIES = 64
 RawParams = tuple[tuple[str, str], ...]
@@ -68,11 +68,6 @@ def resolve(description: Description, chosen: RawParams) -> dict[str, Value]:
         each.name: parse_value(each, texts[each.name]) if each.name in texts else each.default
         for each in description.parameters
     }
-
-
-def as_text(value: object) -> str:
-    """A value as `-p` takes it."""
-    return str(value).lower() if isinstance(value, bool) or value is None else str(value)
 
 
 def parse_value(parameter: Parameter, text: str) -> Value:

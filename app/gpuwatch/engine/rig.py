@@ -1,4 +1,4 @@
-"""What all series of a session share: the clock, the sensors, the reaper and the events' way out."""
+"""What all series of a session share: the clock, the sensors, the reaper and the sink."""
 
 from __future__ import annotations
 

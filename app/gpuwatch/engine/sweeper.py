@@ -66,7 +66,9 @@ class Sweeper:
             if engine.bench:
                 engine.bench.meter.restart()
             done, elapsed_s = self._done, engine.rig.elapsed_s()
-            engine.rig.emit(SweepProgress(elapsed_s=elapsed_s, running=False, done=done, total=done))
+            engine.rig.emit(
+                SweepProgress(elapsed_s=elapsed_s, running=False, done=done, total=done)
+            )
 
     async def _first_pass(self, line: _Line) -> None:
         visited: list[int] = []

@@ -1,4 +1,4 @@
-"""The timed loops. What runs between two clock readings here is in every figure, so keep it bare."""
+"""The timed loops. What runs between two clock readings is in every figure, so keep it bare."""
 
 from __future__ import annotations
 

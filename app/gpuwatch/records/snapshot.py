@@ -64,8 +64,12 @@ class Snapshot:
     sweep: SweepProgress | None = None
     log: tuple[Logged, ...] = ()  # the latest lines, one each
     log_total: int = 0
-    warnings: tuple[str, ...] = ()  # the latest
-    warnings_total: int = 0
+    problems: tuple[Logged, ...] = ()  # the latest warnings and errors, whole
+    problems_total: int = 0
+
+    def problems_since(self, total_before: int) -> tuple[Logged, ...]:
+        new = self.problems_total - total_before
+        return self.problems[-new:] if new else ()
 
     @property
     def current(self) -> Series | None:

@@ -10,6 +10,11 @@ Value = bool | int | float | str | None
 ParameterKind = Literal["bool", "int", "float", "str", "path", "choice"]
 
 
+def as_text(value: object) -> str:
+    """A value as `-p` takes it."""
+    return str(value).lower() if isinstance(value, bool) or value is None else str(value)
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str

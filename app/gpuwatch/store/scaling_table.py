@@ -41,7 +41,7 @@ def read_scaling_table(
     if all(table.find(name) is not None for name in ("elapsed_s", "workers", "worker")):
         raise UsageError(
             f"{table.source} is a session CSV, with a row for each worker and second. Give the "
-            "scaling CSV: gpuwatch export SESSION --table scaling"
+            "scaling CSV, which `e` in the dashboard writes beside it."
         )
     if is_own_export(table):
         series = read_own_export(

@@ -1,0 +1,60 @@
+"""The `gpuwatch` command."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from gpuwatch.cli import fit, listing, run, sweep
+from gpuwatch.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.run)
+app.command("sweep")(sweep.sweep)
+app.command("list")(listing.list_workloads)
+app.command("fit")(fit.fit)
+
+
+@app.callback(invoke_without_command=True)
+def gpuwatch(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """How many workers should I run, as threads or processes, and why does it stop scaling?
+
+    With no command, this is `gpuwatch run gemma`.
+    """
+    if version:
+        from importlib import metadata
+
+        print(f"gpuwatch {metadata.version('gpuwatch')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        run.run()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="gpuwatch")
+    except UsageError as error:
+        from gpuwatch.render.lines import clean
+
+        print(f"gpuwatch: {clean(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again

@@ -1,0 +1,69 @@
+"""`gpuwatch sweep`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+from gpuwatch.cli import options
+from gpuwatch.cli.options import option
+
+
+def sweep(
+    workload: options.Workload,
+    workers: Annotated[
+        str, option("--workers", "-w", metavar="COUNTS", help="1,2,4 or 1-64 or auto.")
+    ] = "auto",
+    mode: options.Mode = "thread",
+    device: options.Device = "auto",
+    params: options.Params = None,
+    intra_op: options.IntraOp = 1,
+    load: options.Load = "loop",
+    pythons: options.Pythons = None,
+    max_p99: options.MaxP99 = None,
+    seconds: Annotated[
+        float | None,
+        option(
+            "--seconds", metavar="S", help="Measure each visit this long, not until it settles."
+        ),
+    ] = None,
+    repeats: Annotated[int, option("--repeats", metavar="N", help="Visits to each point.")] = 3,
+    csv: options.Csv = None,
+    session: options.SessionFile = None,
+    ascii_only: options.Ascii = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure several worker counts, and print the answer."""
+    from gpuwatch.analysis.answer import throughput
+    from gpuwatch.cli.printing import print_paths, print_result
+    from gpuwatch.cli.progress import follow
+    from gpuwatch.cli.signals import Interruption
+    from gpuwatch.engine.options import parse_counts
+    from gpuwatch.engine.request import SweepPlan, read_request
+    from gpuwatch.session import Session
+    from gpuwatch.store.files import RunFiles
+
+    request = read_request(
+        workload,
+        mode=mode,
+        device=device,
+        params=params or (),
+        intra_op=intra_op,
+        load=load,
+        pythons=pythons or (),
+        max_p99=max_p99,
+    )
+    plan = SweepPlan(parse_counts(workers), seconds, repeats)
+    files = RunFiles(workload, session, csv)
+    command = ["gpuwatch", *sys.argv[1:]]
+    running = Session(request, files, workers=plan.first_count, plan=plan, command=command)
+    interruption = Interruption(running)
+    try:
+        follow(running, ascii_only=ascii_only)
+    finally:
+        result = running.close()
+    print_result(result, request.max_p99_ms, as_json=as_json, with_plot=True, ascii_only=ascii_only)
+    if not as_json:
+        print_paths(files.session, [csv])
+    measured = any(throughput(point) for series in result.series for point in series.points)
+    sys.exit(interruption.status or (0 if measured else 1))

@@ -1,0 +1,42 @@
+"""Lays a table out in the width that there is, dropping the columns that matter least."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpuwatch.render.lines import Line, Span, join, pad, width_of
+
+GAP = 2
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: Sequence[Line]
+    expendability: int = 0  # the highest goes first, and 0 never does
+    right_aligned: bool = True
+    least_width: int = 0  # keeps a column still while its figures change
+
+    @property
+    def width(self) -> int:
+        return max(self.least_width, len(self.title), *map(width_of, self.cells), 0)
+
+
+def lay_out(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
+    """The header and the rows."""
+    kept = [(column, column.width) for column in columns]
+    while sum(each + GAP for _, each in kept) - GAP > width:
+        least_needed = max(kept, key=lambda entry: entry[0].expendability)
+        if not least_needed[0].expendability:
+            break
+        kept.remove(least_needed)
+    padded = [
+        [
+            pad(cell, each, right_aligned=column.right_aligned)
+            for cell in ((Span(column.title, "muted"),), *column.cells)
+        ]
+        for column, each in kept
+    ]
+    header, *rows = (join(Span(" " * GAP), cells) for cells in zip(*padded, strict=True))
+    return header, rows

@@ -1,0 +1,91 @@
+"""The table of points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from gpuwatch.records.results import Point, Series
+from gpuwatch.render.columns import Column, lay_out
+from gpuwatch.render.figures import UNKNOWN, figure, memory, percent
+from gpuwatch.render.lines import Line, Span, clean, wrap
+from gpuwatch.render.names import series_names, tag
+from gpuwatch.render.scaling_charts import throughput_unit
+
+_STATUS_INKS = {"ok": "muted", "noisy": "warn", "overload": "warn", "failed": "bad bold"}
+
+
+def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[Line]]:
+    """The header and the rows. A column with nothing known in it is left out."""
+    names = series_names(all_series)
+    entries = [(series, point) for series in all_series for point in series.points]
+    points = [point for _, point in entries]
+
+    def column(title: str, text: Callable[[Point], str], expendability: int) -> list[Column]:
+        texts = [text(point) for point in points]
+        cells = [(Span(each, "muted" if each == UNKNOWN else "text"),) for each in texts]
+        known = set(texts) != {UNKNOWN} or title == "p99 ms"
+        return [Column(title, cells, expendability)] if known else []
+
+    unit = throughput_unit(all_series)
+    same_unit = len({series.unit for series in all_series if series.unit}) <= 1
+    rates = [
+        (
+            Span(
+                figure(p.items_per_s) + ("" if same_unit else f" {clean(s.unit or '')}/s"),
+                "text bold",
+            ),
+        )
+        for s, p in entries
+    ]
+    columns = [
+        Column("series", [tag(each, names[each.series]) for each, _ in entries], 0, False),
+        Column("workers", [(Span(str(point.workers)),) for point in points]),
+        Column(unit if same_unit else "throughput", rates),
+        *column("95% interval", _interval, 1),
+        *(
+            column("steps/s", lambda p: figure(p.steps_per_s), 9)
+            * (unit != "steps/s" or not same_unit)
+        ),
+        *column("speed-up", _speedup, 3),
+        *column("efficiency", lambda p: percent(p.efficiency and 100 * p.efficiency), 8),
+        *column("p50 ms", lambda p: figure(p.p50_ms), 4),
+        *column("p99 ms", lambda p: figure(p.p99_ms), 2),
+        *column("round ms", lambda p: figure(p.round_ms), 1),
+        *column("empty round", lambda p: figure(p.empty_round_ms), 1),
+        *column("CPU", lambda p: percent(p.cpu_pct), 7),
+        *column("memory", lambda p: memory(p.memory_mib), 6),
+        *column("GPU busy", lambda p: percent(p.gpu_util_pct), 5),
+        *column("GPU memory", lambda p: memory(p.gpu_mem_mib), 10),
+        *column("steps", lambda p: UNKNOWN if p.steps is None else f"{p.steps:,}", 11),
+        Column("status", [_status(series, point) for series, point in entries], 0, False),
+    ]
+    header, rows = lay_out(columns, width)
+    lines = []
+    for row, point in zip(rows, points, strict=True):
+        lines.append(row)
+        if point.error:
+            lines += (
+                (Span("  "), *part) for part in wrap((Span(clean(point.error), "bad"),), width - 2)
+            )
+    return header, lines
+
+
+def _interval(point: Point) -> str:
+    if point.items_per_s_low is None:
+        return UNKNOWN
+    return f"{figure(point.items_per_s_low)}–{figure(point.items_per_s_high)}"
+
+
+def _speedup(point: Point) -> str:
+    return UNKNOWN if point.speedup is None else f"{point.speedup:.2f}×"
+
+
+def _status(series: Series, point: Point) -> Line:
+    remarks = [Span(point.status, _STATUS_INKS[point.status])]
+    if point.starved:
+        remarks.append(Span(f" {point.starved} starved", "warn"))
+    if point.sampled:
+        remarks.append(Span(" sampled", "muted"))
+    if point.workers == series.best_workers and len(series.points) > 1:
+        remarks.append(Span(" best", "good bold"))
+    return tuple(remarks)

@@ -1,0 +1,100 @@
+"""The answer in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpuwatch.analysis.answer import has_fixed_rate, latency_for_limit, rank_series, throughput
+from gpuwatch.records.results import Series
+from gpuwatch.render.figures import counted, duration, figure
+from gpuwatch.render.lines import Line, Span, clean
+from gpuwatch.render.names import series_names
+
+_LIMIT_WORDS = {
+    "gil": "Limited by the GIL",
+    "cpu": "Limited by the CPU",
+    "memory": "Limited by memory speed",
+    "lock": "Limited by a lock",
+    "gpu": "Limited by the GPU",
+    "throttle": "Limited by throttling",
+    "communication": "Limited by communication",
+    "none": "Still scaling",
+    "unknown": "No clear limit",
+}
+
+
+def workers_of(series: Series, count: int) -> str:
+    return counted(count, series.mode if series.mode in ("thread", "process") else "worker")
+
+
+def answer(series: Series, max_p99_ms: float | None) -> Line:
+    measured = [point for point in series.points if throughput(point) > 0]
+    if not measured:
+        return (Span("Nothing was measured.", "bad"),)
+    best = _best(series, max_p99_ms)
+    if series.limit is None:
+        return best
+    limit = series.limit
+    return (
+        *best,
+        Span(f" {_LIMIT_WORDS[limit.kind]}: ", "text bold"),
+        Span(clean(f"{limit.evidence} ")),
+        Span(clean(limit.advice), "accent"),
+    )
+
+
+def _best(series: Series, max_p99_ms: float | None) -> Line:
+    within = "" if max_p99_ms is None else f" with p99 within {duration(max_p99_ms)}"
+    if series.best_workers is not None:
+        point = next(each for each in series.points if each.workers == series.best_workers)
+        rate = f"{figure(point.items_per_s)} {clean(series.unit)}/s" if series.unit else ""
+        return (
+            Span(f"Best{within}: {workers_of(series, point.workers)}", "good bold"),
+            Span(f", {rate}." if rate else "."),
+        )
+    kept_up = [each for each in series.points if throughput(each) and each.status != "overload"]
+    if not kept_up:
+        return (Span(f"No count keeps up with {clean(series.load or 'the load')}.", "warn bold"),)
+    latencies = [(ms, each.workers) for each in kept_up if (ms := latency_for_limit(each))]
+    if not latencies:
+        return (Span("No count is known to meet --max-p99: there are no latencies.", "warn bold"),)
+    lowest_ms, count = min(latencies)
+    return (
+        Span(f"No count has p99 within {duration(max_p99_ms)}.", "warn bold"),
+        Span(f" The nearest is {duration(lowest_ms)}, with {workers_of(series, count)}."),
+    )
+
+
+def comparison(all_series: Sequence[Series]) -> Line:
+    """Which series wins, by how much, or that they tie. Empty where there is nothing to say."""
+    measured = [each for each in all_series if any(map(throughput, each.points))]
+    if len(measured) < 2:
+        return ()
+    fixed_rate = all(map(has_fixed_rate, measured))
+    ranking, names = rank_series(measured, fixed_rate=fixed_rate), series_names(all_series)
+    if ranking.not_comparable == "units":
+        return (Span("The series count different units, so none is called the winner.", "muted"),)
+    if ranking.winner is None or ranking.winner_workers is None:
+        return ()
+    first = f"{names[ranking.winner.series]} ({counted(ranking.winner_workers, 'worker')})"
+    if ranking.runner_up is None or ranking.runner_up_workers is None:
+        return (
+            Span(f"{first} wins", "good bold"),
+            Span(": no other series has a count to recommend."),
+        )
+    second = f"{names[ranking.runner_up.series]} ({counted(ranking.runner_up_workers, 'worker')})"
+    if ranking.tie:
+        return (Span("A tie", "text bold"), Span(f": {first} and {second} cannot be told apart."))
+    margin = {
+        "throughput": f"{ranking.ratio:.2f}× the throughput of {second}",
+        "p99": f"its p99 is {ranking.ratio:.2f}× lower than that of {second}",
+        "workers": f"it keeps up with fewer workers than {second}",
+    }[ranking.by or "throughput"]
+    return (Span(f"{first} wins", "good bold"), Span(f": {margin}."))
+
+
+def fitted_curve(series: Series) -> Line:
+    if (usl := series.usl) is None:
+        return ()
+    terms = f"λ = {figure(usl.rate)}, σ = {usl.contention:.3g}, κ = {usl.coherency:.3g}"
+    return (Span(f"Fitted curve (Universal Scalability Law): {terms}.", "muted"),)

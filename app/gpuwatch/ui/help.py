@@ -1,0 +1,99 @@
+"""The keys, and what every figure means."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+
+from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.lines import Line, Span, pad, wrap
+from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
+
+_SECTIONS = {
+    "Keys": {
+        "+ or =, -": "Add a worker, or remove one. Failed and stalled ones go first.",
+        "], [, w": "Double the count, halve it, or type one.",
+        "m": "Next mode: threads in one process, or a process each. Starts a new line.",
+        "o": "Choose a workload and its parameters. Starts a new line.",
+        "s": "Start or stop a sweep, which finds the best count by itself.",
+        "space": "Pause the workers, or let them go on.",
+        "r": "Replace the failed workers.",
+        "e": "Export the session and its points as CSV, to the current folder.",
+        "1 2 3, tab": "Live, Scaling and Log. The arrow and page keys scroll.",
+        "d": "Dark or light.",
+        "q, Ctrl+C": "Quit, and print the answer.",
+    },
+    "Figures": {
+        "step": "One timed call of the workload, up to the end of its GPU work.",
+        "throughput": "Steps, or the workload's items, finished in a second by all workers.",
+        "p50, p99": "The time that half, or 99 in 100, of the steps stay within. "
+        "p99 needs 100 steps. Warm-up is left out.",
+        "ideal": "The smallest count's throughput, scaled in proportion to the workers.",
+        "speed-up": "Throughput against that of the smallest count measured.",
+        "efficiency": "Speed-up over the ideal. 100% is perfect scaling.",
+        "95% interval": "From the spread between visits to a count, so it needs two or more.",
+        "best": "The smallest count within 5% of the fastest, or too close to tell from it.",
+        "ok, noisy": "Whether three windows in a row agreed within 10%. Noisy points are hollow.",
+        "overload": "The workers fall behind --load rate=R.",
+        "starved": "Workers that stalled while the others went on.",
+        "sampled": "Steps came too fast to keep each one's time. Counts are still exact.",
+        "λ, σ, κ": "The fitted, dotted curve's one-worker rate, contention and coherency cost.",
+        "GPU busy": "The share of time in which any kernel ran. One tiny kernel can make it 100%.",
+        "CPU": "For a worker or a point, 100% is one core. CPU busy is the share of all cores.",
+        "memory": "RAM of the workers' processes, with shared pages counted once. "
+        "GPU memory is the whole card's.",
+        "ours": "The CPU and RAM that the workers' processes use.",
+        "n/a": "Not known. It never means zero.",
+    },
+    "Where time goes": {
+        "running": "Computing on a core.",
+        "GIL": "Waiting for Python's global interpreter lock.",
+        "core": "Ready to run, but every core is taken.",
+        "GPU": "Waiting for its stream's work to finish.",
+        "lock": "Waiting for a lock or a queue.",
+        "other": "Sleep, I/O, or a wait that this system does not show.",
+    },
+    "States": {
+        "starting": "Loading the workload.",
+        "warming": "Running its first steps, which enter no point.",
+        "stalled": "In one step for over 5 s, and over three times as long as usual.",
+        "stopping": "Finishing its last step.",
+        "failed": "It raised or died. The Log tab has the traceback.",
+    },
+}
+_TERM_WIDTH = 14
+
+
+class HelpPanel(ScrollingPanel):
+    def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
+        rows: list[Line] = []
+        for heading, terms in _SECTIONS.items():
+            rows += [(), (Span(heading, "text bold"),)]
+            for term, meaning in terms.items():
+                first, *rest = wrap((Span(meaning),), width - _TERM_WIDTH)
+                rows.append((*pad((Span(term, "accent"),), _TERM_WIDTH), *first))
+                rows += ((Span(" " * _TERM_WIDTH), *row) for row in rest)
+        shown, footer = self.visible_part(rows[1:], height)
+        return Contents("Help", shown, (Span("esc closes", "muted"),), footer)
+
+
+class HelpScreen(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,question_mark,enter", "dismiss"),
+        Binding("q", "app.quit"),
+        *SCROLL_KEYS,
+    ]
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__()
+        self._panel = HelpPanel()
+        self._panel.show(snapshot)
+
+    def compose(self) -> ComposeResult:
+        yield self._panel
+
+    def action_scroll_panel(self, rows: int, pages: int) -> None:
+        self._panel.scroll_by(rows, pages)

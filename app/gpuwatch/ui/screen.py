@@ -1,0 +1,117 @@
+"""Arranges the panels, and hands each visible one the newest snapshot."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+
+from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.ui import plots
+from gpuwatch.ui.bars import TABS, AnswerBar, KeyBar, TabBar, TopBar
+from gpuwatch.ui.device import DevicePanel
+from gpuwatch.ui.log import LogPanel
+from gpuwatch.ui.panel import SCROLL_KEYS, Lines, Panel, ScrollingPanel
+from gpuwatch.ui.plots import PlotPanel
+from gpuwatch.ui.points import PointsPanel
+from gpuwatch.ui.workers import WorkersPanel
+
+_FRAME_AND_HEADER = 3
+_ROWS_IN_STEPS_OF = 4  # so that the plots are not resized for every worker
+_BETWEEN_PANELS_S = 0.004
+
+
+class MainScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *SCROLL_KEYS,
+        *(Binding(str(at + 1), f"show_tab({at})") for at in range(len(TABS))),
+        Binding("tab,right", "next_tab(1)"),
+        Binding("shift+tab,left", "next_tab(-1)"),
+    ]
+    HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (70, "-narrow"), (110, "-wide"), (160, "-vast")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-flat"), (20, "-short"), (30, "-tall")]  # noqa: RUF012
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.top_bar = TopBar()
+        self._tab_bar = TabBar()
+        self._bars: list[Lines] = [self.top_bar, self._tab_bar, AnswerBar(), KeyBar()]
+        self._snapshot: Snapshot | None = None
+        self._panels_due: list[Panel] = []
+
+    def compose(self) -> ComposeResult:
+        yield from self._bars[:2]
+        with Vertical(id="live", classes="tab"):
+            with Horizontal(classes="plots"):
+                yield PlotPanel(plots.throughput)
+                with Vertical(classes="aside"):
+                    yield PlotPanel(plots.latency_over_time)
+                    yield PlotPanel(plots.load_over_time)
+            with Horizontal(id="workers-row"):
+                yield WorkersPanel()
+                yield DevicePanel(classes="aside")
+        with Vertical(id="scaling", classes="tab hidden"):
+            with Horizontal(classes="plots major"):
+                yield PlotPanel(plots.throughput)
+                yield PlotPanel(plots.latency_by_workers)
+            with Horizontal(classes="plots minor"):
+                yield PlotPanel(plots.efficiency)
+                yield PlotPanel(plots.load_by_workers)
+                yield PlotPanel(plots.memory_by_workers)
+            yield PointsPanel()
+        with Vertical(id="log", classes="tab hidden"):
+            yield LogPanel()
+        yield from self._bars[2:]
+
+    @property
+    def _tab(self) -> Vertical:
+        return self.query_one(f"#{TABS[self._tab_bar.active].lower()}", Vertical)
+
+    def show(self, snapshot: Snapshot) -> None:
+        """The bars at once, and then the panels one by one, so that a key never waits for all."""
+        self._snapshot = snapshot
+        for bar in self._bars:
+            bar.show(snapshot)
+        if not self.is_mounted:
+            return
+        idle = not self._panels_due
+        self._panels_due += (
+            each for each in self._tab.query(Panel) if each not in self._panels_due
+        )
+        if idle:
+            self.call_after_refresh(self._show_next_panel)
+
+    def _show_next_panel(self) -> None:
+        assert self._snapshot
+        self._size_tables(self._snapshot)
+        self._panels_due.pop(0).show(self._snapshot)
+        if self._panels_due:
+            self.set_timer(_BETWEEN_PANELS_S, self._show_next_panel)
+
+    def _size_tables(self, snapshot: Snapshot) -> None:
+        room = self.size.height
+        points = sum(len(series.points) for series in snapshot.series)
+        for table, rows, least, most in (
+            (self.query_one("#workers-row"), len(snapshot.workers), 8, room // 3),
+            (self.query_one(PointsPanel), points, 4, room // 4),
+        ):
+            wanted = max(least, -(-rows // _ROWS_IN_STEPS_OF) * _ROWS_IN_STEPS_OF)
+            height = min(wanted, max(3, most - _FRAME_AND_HEADER)) + _FRAME_AND_HEADER
+            if table.styles.height is None or table.styles.height.value != height:
+                table.styles.height = height
+
+    def action_show_tab(self, at: int) -> None:
+        self._tab.add_class("hidden")
+        self._tab_bar.active = at
+        self._tab.remove_class("hidden")
+        if self._snapshot:
+            self.show(self._snapshot)
+
+    def action_next_tab(self, change: int) -> None:
+        self.action_show_tab((self._tab_bar.active + change) % len(TABS))
+
+    def action_scroll_panel(self, rows: int, pages: int) -> None:
+        self._tab.query_one(ScrollingPanel).scroll_by(rows, pages)
