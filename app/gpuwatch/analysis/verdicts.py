@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from gpuwatch.analysis.added_time import Cause, Growth, Observed
+from gpuwatch.figures import counted, figure, percent
 from gpuwatch.records.results import Limit, LimitKind, Point, Series
-from gpuwatch.render.figures import counted, figure, percent
 
 _QUIETER = "Measure again on a quieter machine."
 _USE_LOOP = "Measure with --load loop to find the limit."

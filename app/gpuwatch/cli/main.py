@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import signal
@@ -12,6 +13,8 @@ import typer
 
 from gpuwatch.cli import fit, listing, run, sweep
 from gpuwatch.errors import UsageError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     add_completion=False,
@@ -44,6 +47,8 @@ def gpuwatch(
 
 
 def main() -> None:
+    # Imports make a great many objects and no garbage: collecting as they go slows the start.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

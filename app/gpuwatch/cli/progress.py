@@ -9,9 +9,9 @@ from rich.live import Live
 from rich.text import Text
 
 from gpuwatch.cli.printing import as_rich_text, lacks_unicode
+from gpuwatch.figures import clock, duration, with_unit
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.activity import activity, progress_bar
-from gpuwatch.render.figures import clock, duration, with_unit
 from gpuwatch.render.lines import Line, Span, clean, crop
 from gpuwatch.render.names import series_names
 from gpuwatch.session import Session
@@ -44,8 +44,8 @@ def follow(session: Session, *, ascii_only: bool) -> None:
             if stopped:
                 return
             if console.is_terminal:
-                line = crop(_status(snapshot), console.width - 1)
-                live.update(as_rich_text(line, ascii_only), refresh=True)
+                status = crop(_status(snapshot), console.width - 1)
+                live.update(as_rich_text(status, ascii_only), refresh=True)
             elif (sweep := snapshot.sweep) and sweep.done != last_visit:
                 last_visit = sweep.done
                 say(f"[{sweep.done + 1}/{sweep.total}] {_subject(snapshot)}", "text")

@@ -12,10 +12,10 @@ from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.rings import RingReader
 from gpuwatch.engine.worker import WorkerHandle
 from gpuwatch.errors import UsageError
+from gpuwatch.figures import memory
 from gpuwatch.host.channel import Message
 from gpuwatch.host.rendezvous import Rendezvous
 from gpuwatch.records.workloads import Description
-from gpuwatch.render.figures import memory
 from gpuwatch.sensors.machine import free_ram_mib, usable_cores
 
 _CLEAN_UP_S = 1.0
@@ -123,7 +123,7 @@ class Fleet:
         if orders:
             load = self._recipe.load
             host.send(
-                "add", workers=orders, params=self._curve.params, load=[load.kind, load.per_s]
+                "add", workers=orders, params=self._curve.params, load=load.kind, per_s=load.per_s
             )
 
     def _on_message(self, host: HostProcess, message: Message) -> None:

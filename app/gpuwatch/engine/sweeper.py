@@ -14,8 +14,8 @@ from gpuwatch.engine.headroom import most_workers
 from gpuwatch.engine.params import require_few_series
 from gpuwatch.engine.request import Recipe, SweepPlan
 from gpuwatch.engine.worker import STALL_NS, STALL_STEPS
+from gpuwatch.figures import counted
 from gpuwatch.records.events import SweepProgress
-from gpuwatch.render.figures import counted
 from gpuwatch.sensors.machine import usable_cores
 
 _AUTO_CEILING = 64

@@ -92,7 +92,7 @@ class Worker:
         return nullcontext() if self._phase is None else self._phase(name)
 
 
-def _definition(builder: Callable[..., object]) -> Hashable:
+def _definition(builder: Any) -> object:
     if isinstance(builder, functools.partial):
         return _definition(builder.func), repr(builder.args), repr(builder.keywords)
     # Two functions under one decorator share the wrapper's code.

@@ -75,7 +75,9 @@ class Host:
                     device=order["device"],
                     params=message["params"],
                     ring=RingWriter(self._ring_fd, order["ring_offset"]),
-                    load=make_load(*message["load"], self._rendezvous, order["index"]),
+                    load=make_load(
+                        message["load"], message["per_s"], self._rendezvous, order["index"]
+                    ),
                     batch=batch,
                 )
                 runner.start()

@@ -1,1 +1,1 @@
-"""Figures, tables and plots as text, for the dashboard and the command line alike."""
+"""Tables, plots and sentences as styled text, for the dashboard and the command line alike."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpuwatch.render.figures import figure
+from gpuwatch.figures import figure
 
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
 _PLAIN_STEPS = (1, 2, 2.5, 5, 10)
@@ -51,15 +51,18 @@ def value_axis(needed: float, rows: int) -> tuple[float, dict[int, str]]:
     """The value of the top row, which is at least `needed`, and labels by row from the bottom."""
     needed = needed if 1e-30 < needed < 1e30 else 1.0
     last = max(1, rows - 1)
+    closest, farthest = min(last, max(2, last // 7)), max(4, last // 3)
     options = []
-    for rows_apart in range(min(last, max(2, last // 7)), min(last, max(4, last // 3)) + 1):
+    for rows_apart in range(closest, last + 1):
         least_step = needed * rows_apart / last
         power = 10 ** math.floor(math.log10(least_step))
         for round_step in _ROUND_STEPS:
             if (step := round_step * power) >= least_step * (1 - 1e-9):
                 top = step * last / rows_apart
-                cost = top * (1.0 if round_step in _PLAIN_STEPS else 1.12)
-                options.append((cost, -rows_apart, top, step))
+                # Wasted height costs, as do less round values and sparse labels.
+                odd = 1.0 if round_step in _PLAIN_STEPS else 1.12
+                sparse = 1 + 0.15 * max(0.0, rows_apart / farthest - 1)
+                options.append((top * odd * sparse, -rows_apart, top, step))
     _, negated, top, step = min(options)
     return top, {row: _short(step * row / -negated) for row in range(0, rows, -negated)}
 

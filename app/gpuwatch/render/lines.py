@@ -34,7 +34,8 @@ def crop(line: Line, width: int) -> Line:
     """Cut to the width, with an ellipsis where anything is lost."""
     if width_of(line) <= width:
         return line
-    kept, room = [], width - 1
+    kept: list[Span] = []
+    room = width - 1
     for text, ink in line:
         if cell_len(text) > room:
             return (*kept, Span(set_cell_size(text, room) + "…", ink)) if room >= 0 else ()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from gpuwatch.figures import UNKNOWN, figure, memory, percent
 from gpuwatch.records.results import Point, Series
 from gpuwatch.render.columns import Column, lay_out
-from gpuwatch.render.figures import UNKNOWN, figure, memory, percent
 from gpuwatch.render.lines import Line, Span, clean, wrap
 from gpuwatch.render.names import series_names, tag
 from gpuwatch.render.scaling_charts import throughput_unit

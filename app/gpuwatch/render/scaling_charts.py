@@ -65,8 +65,10 @@ def throughput_unit(all_series: Sequence[Series]) -> str:
     return f"{clean(unit)}/s" if unit else "throughput"
 
 
-def throughput_chart(all_series: Sequence[Series], now: Now | None = None) -> Chart:
-    """With each point's interval, each fitted curve, and the ideal line of the latest series."""
+def throughput_chart(
+    all_series: Sequence[Series], now: Now | None = None, *, with_fits: bool = True
+) -> Chart:
+    """With each point's interval, and the ideal line of the latest series."""
     if throughput_unit(all_series) == "steps/s":
         all_series = [_in_steps(series) for series in all_series]
     chart = by_workers(all_series, lambda point: point.items_per_s, now)
@@ -79,9 +81,11 @@ def throughput_chart(all_series: Sequence[Series], now: Now | None = None) -> Ch
     per_worker = throughput(base) / base.workers
     top = max(chart.top, min(per_worker * chart.x_axis.high, chart.top * _ROOM_FOR_IDEAL))
     guides = [_curve(chart.x_axis, lambda count: per_worker * count, "muted")]
-    labels = []
+    labels: list[Marker] = []
     for series in measured:
-        guides += _fit_and_intervals(series, chart.x_axis)
+        guides += _fit_and_intervals(
+            series if with_fits else replace(series, usl=None), chart.x_axis
+        )
         labels += _labels(series, now)
     if has_fixed_rate(measured[-1]):  # more workers bring no more arrivals
         top, guides = chart.top, guides[1:]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpuwatch.analysis.answer import has_fixed_rate, latency_for_limit, rank_series, throughput
+from gpuwatch.figures import counted, duration, figure
 from gpuwatch.records.results import Series
-from gpuwatch.render.figures import counted, duration, figure
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import series_names
 

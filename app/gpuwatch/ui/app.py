@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -88,7 +89,7 @@ class Dashboard(App[None]):
 
     def on_ready(self) -> None:
         self._show_newest()
-        threading.Thread(target=load_plotter, daemon=True).start()
+        threading.Thread(target=_finish_loading, daemon=True).start()
 
     def _show_newest(self) -> None:
         if self._session.stopping:
@@ -143,3 +144,8 @@ class Dashboard(App[None]):
     async def action_quit(self) -> None:
         self._session.stop()
         self.exit()
+
+
+def _finish_loading() -> None:
+    load_plotter()
+    gc.freeze()  # a full collection over all that was imported would hold a key up

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from textual import events
 
 from gpuwatch.analysis.answer import throughput
+from gpuwatch.figures import clock, counted, duration, with_unit
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.activity import activity, progress_bar
-from gpuwatch.render.figures import clock, counted, duration, with_unit
 from gpuwatch.render.lines import Line, Span, clean, join, pad, width_of, wrap
 from gpuwatch.render.names import short_workload
 from gpuwatch.render.sentences import answer, comparison

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from gpuwatch.figures import UNKNOWN, figure, memory, percent, with_unit
 from gpuwatch.records.readings import GpuReading
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.figures import UNKNOWN, figure, memory, percent, with_unit
 from gpuwatch.render.lines import Line, Span, clean, join, wrap
 from gpuwatch.ui.meters import meter
 from gpuwatch.ui.panel import Contents, Panel
@@ -79,7 +79,7 @@ def _machine_rows(snapshot: Snapshot, width: int) -> list[Line]:
         _memory_row("RAM", machine.ram_used_mib, machine.ram_total_mib, width, "accent"),
     ]
     if now and now.hosts_cpu_pct is not None:
-        ours = f"{now.hosts_cpu_pct / 100:.1f} cores, {memory(now.hosts_memory_mib)}"
+        ours = f"{percent(now.hosts_cpu_pct)} · {memory(now.hosts_memory_mib)}"
         rows.append((Span("ours".ljust(_LABEL_WIDTH), "muted"), Span(ours)))
     if machine.quota_cores is not None:
         quota = with_unit(machine.quota_cores, "cores")

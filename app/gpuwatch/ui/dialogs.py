@@ -61,7 +61,7 @@ class WorkloadDialog(ModalScreen[None]):
         self._params_of = {
             recipe.target.label: shlex.join(f"{key}={text}" for key, text in recipe.params)
         }
-        self._name = Input(recipe.target.label, "a name, or file.py:NAME", compact=True)
+        self._workload = Input(recipe.target.label, "a name, or file.py:NAME", compact=True)
         self._params = Input(self._params_of[recipe.target.label], "KEY=VALUE ...", compact=True)
         self._list = OptionList(*(Content(clean(name)) for name in self._names), compact=True)
         self._list.can_focus = False
@@ -72,13 +72,13 @@ class WorkloadDialog(ModalScreen[None]):
             box.border_subtitle = "↑↓ pick · tab parameters · enter runs · esc cancels"
             yield self._list
             yield Label("Workload", classes="caption")
-            yield self._name
+            yield self._workload
             yield Label("Parameters", classes="caption")
             yield self._params
             yield _Note()
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        if event.input is self._name:
+        if event.input is self._workload:
             known = event.value in self._names
             self._list.highlighted = self._names.index(event.value) if known else None
             if self._params.value in ("", *self._params_of.values()):
@@ -86,18 +86,18 @@ class WorkloadDialog(ModalScreen[None]):
 
     def action_pick(self, change: int) -> None:
         at = self._list.highlighted
-        self._name.value = self._names[0 if at is None else (at + change) % len(self._names)]
-        self._list.highlighted = self._names.index(self._name.value)
-        self._name.select_all()
+        self._workload.value = self._names[0 if at is None else (at + change) % len(self._names)]
+        self._list.highlighted = self._names.index(self._workload.value)
+        self._workload.select_all()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._name.value = self._names[event.option_index]
+        self._workload.value = self._names[event.option_index]
 
     def on_input_submitted(self) -> None:
         self.run_worker(self._run(), exclusive=True)
 
     async def _run(self) -> None:
-        note, name = self.query_one(_Note), self._name.value.strip()
+        note, name = self.query_one(_Note), self._workload.value.strip()
         note.say(f"Loading {name}…")
         try:
             params = split_assignments(_words(self._params.value))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from gpuwatch.figures import clock
 from gpuwatch.records.events import Logged
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.figures import clock
 from gpuwatch.render.lines import Line, Span, clean, wrap
 from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
 

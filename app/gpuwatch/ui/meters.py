@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gpuwatch.figures import UNKNOWN, percent
 from gpuwatch.records.evidence import TimeSplit
-from gpuwatch.render.figures import UNKNOWN, percent
 from gpuwatch.render.lines import Line, Span
 
 _BARS = "▁▂▃▄▅▆▇"  # no full block, which would run into the row above
@@ -53,4 +53,4 @@ def split_bar(split: TimeSplit | None, width: int) -> Line:
     wait = max(list(shares)[1:], key=shares.__getitem__)
     named = wait if shares[wait] >= _WAIT_WORTH_NAMING else "running"
     name, ink = SPLIT_PARTS[named]
-    return (*spans, Span(f" {name} {percent(100 * shares[named])}", ink))
+    return (*spans, Span(f"{' ' * bool(width)}{name} {percent(100 * shares[named])}", ink))

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from gpuwatch.figures import duration, figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Moment, Snapshot
 from gpuwatch.render.activity import activity
 from gpuwatch.render.axes import seconds_axis
 from gpuwatch.render.chart import Chart, Trace, draw_chart
-from gpuwatch.render.figures import duration, figure, percent
 from gpuwatch.render.lines import Line, Span, join
 from gpuwatch.render.palette import series_ink
 from gpuwatch.render.scaling_charts import (
@@ -77,9 +77,9 @@ def _waiting(snapshot: Snapshot) -> str:
     return f"{activity(snapshot).capitalize()}…"
 
 
-def throughput(snapshot: Snapshot, _: int) -> Plot:
+def throughput(snapshot: Snapshot, _: int, *, with_fits: bool = False) -> Plot:
     footer = join(Span("  "), [legend(snapshot.series), IDEAL_KEY])
-    chart = throughput_chart(snapshot.series, _now(snapshot))
+    chart = throughput_chart(snapshot.series, _now(snapshot), with_fits=with_fits)
     unit = _muted(throughput_unit(snapshot.series))
     return Plot("Throughput by workers", chart, unit, footer, _waiting(snapshot))
 

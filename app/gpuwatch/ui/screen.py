@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -55,7 +56,7 @@ class MainScreen(Screen[None]):
                 yield DevicePanel(classes="aside")
         with Vertical(id="scaling", classes="tab hidden"):
             with Horizontal(classes="plots major"):
-                yield PlotPanel(plots.throughput)
+                yield PlotPanel(partial(plots.throughput, with_fits=True))
                 yield PlotPanel(plots.latency_by_workers)
             with Horizontal(classes="plots minor"):
                 yield PlotPanel(plots.efficiency)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
+from gpuwatch.figures import UNKNOWN, figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Snapshot, WorkerView
 from gpuwatch.render.columns import GAP, Column, lay_out
-from gpuwatch.render.figures import UNKNOWN, figure, percent
 from gpuwatch.render.lines import Line, Span, clean, join, pad, wrap
 from gpuwatch.render.palette import series_ink
 from gpuwatch.ui.meters import sparkline, split_bar
@@ -15,8 +15,8 @@ from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
 
 _STATE_INKS = {"running": "good", "failed": "bad bold", "stalled": "warn bold", "warming": "warn"}
 _STATE_WIDTH = 8
-_SPLIT_LABEL_WIDTH = len(" running 100%")
-_FIGURES_WIDTH = 44
+_SPLIT_LABEL_WIDTH = len("running 100%")
+_FIGURES_WIDTH = 45
 _CAUSE_ROWS = 4
 
 
@@ -70,7 +70,7 @@ def _columns(workers: list[WorkerView], width: int, ink: str) -> list[Column]:
         return Column(title, cells, expendability, least_width=4)
 
     spare = width - _FIGURES_WIDTH - _SPLIT_LABEL_WIDTH - 2 * GAP
-    bar_width = min(20, max(6, spare // 3))
+    bar_width = min(20, max(6, spare // 3)) if spare > 0 else 0
     spark_width = next((each for each in (60, 30, 20, 15, 12) if each <= spare - bar_width), 12)
     top_ms = max((each or 0.0 for worker in workers for each in worker.history_ms), default=0.0)
     minutes = [(*[None] * HISTORY_S, *worker.history_ms)[-HISTORY_S:] for worker in workers]
@@ -83,10 +83,10 @@ def _columns(workers: list[WorkerView], width: int, ink: str) -> list[Column]:
         figures("CPU", lambda w: percent(w.cpu_pct), 4),
         Column("p50, 1 min", [sparkline(m, spark_width, top_ms, ink) for m in minutes], 3, False),
         Column(
-            "where time goes",
+            "where time goes" if bar_width else "time goes",
             [split_bar(worker.split, bar_width) for worker in workers],
             2,
             False,
-            bar_width + _SPLIT_LABEL_WIDTH,
+            bar_width + bool(bar_width) + _SPLIT_LABEL_WIDTH,
         ),
     ]

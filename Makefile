@@ -1,0 +1,58 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+FREE_THREADED := .tools/python-3.14t
+
+# Without cached bytecode every start compiles gpuwatch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-gpu check format bench screenshots free-threaded-python clean
+
+run: $(VENV)/installed
+	@$(BIN)/gpuwatch $(ARGS)
+
+test: $(VENV)/installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+test-gpu: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)
+
+check: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+screenshots: $(VENV)/installed-dev
+	$(BIN)/python -m tests.screenshots $(ARGS)
+
+# For the tests of --python. Needs micromamba.
+free-threaded-python: $(FREE_THREADED)/bin/python
+
+$(FREE_THREADED)/bin/python:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(FREE_THREADED)" \
+		--override-channels --channel conda-forge "python-freethreading=3.14"
+
+clean:
+	rm -rf $(VENV) .tools build dist .hypothesis .import_linter_cache .*_cache
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "gpuwatch needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $(BIN)/python; exit 1; }
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	@touch $@ $(VENV)/installed

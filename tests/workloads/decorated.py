@@ -1,0 +1,82 @@
+"""Workloads with set-up, parameters and phases."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Literal
+
+import gpuwatch
+
+
+def _note(file, **facts):
+    with Path(file).open("a") as out:
+        out.write(json.dumps(facts) + "\n")
+
+
+@gpuwatch.workload(unit="images")
+def sleeper(
+    worker: gpuwatch.Worker,
+    ms: float = 10,
+    batch: int = 4,
+    label: str = "a,b",
+    style: Literal["plain", "fancy"] = "plain",
+    loud: bool = False,
+):
+    """Sleeps, and counts a batch of images."""
+    worker.items_per_step = batch
+    return lambda: time.sleep(ms / 1000)
+
+
+@gpuwatch.workload
+def saturating(worker, slots: int = 16, ms: float = 10):
+    room = worker.shared(lambda: threading.Semaphore(slots))
+
+    def step():
+        with room:
+            time.sleep(ms / 1000)
+
+    return step
+
+
+@gpuwatch.workload
+def lifecycle(worker):
+    worker.shared(lambda: _note("built", pid=os.getpid()))
+    _note("set-up", index=worker.index, rank=worker.rank, world_size=worker.world_size)
+    yield lambda: time.sleep(0.01)
+    _note("cleaned", index=worker.index)
+
+
+@gpuwatch.workload(unit="tokens")
+def uneven(worker):
+    """Alternates between 1 and 5 tokens, in two phases."""
+
+    def step():
+        worker.items_per_step = 6 - worker.items_per_step
+        with worker.phase("read"):
+            time.sleep(0.002)
+        with worker.phase("write"):
+            time.sleep(0.008)
+
+    return step
+
+
+@gpuwatch.workload
+def staggered(worker):
+    """Each worker is slower than the one before."""
+    return lambda: time.sleep(0.005 * (1 + worker.index))
+
+
+@gpuwatch.workload
+def fails_from(worker, count: int = 3):
+    if worker.index + 1 >= count:
+        raise MemoryError
+    return lambda: time.sleep(0.005)
+
+
+@gpuwatch.workload
+def forgets_the_step(worker):
+    pass
