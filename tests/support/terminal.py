@@ -64,10 +64,12 @@ class Terminal:
     ) -> None:
         self.screen = Screen(cols, rows)
         self.raw = bytearray()
+        self.emulating = True  # a benchmark turns it off, since emulation is slow
         self._stream = pyte.ByteStream(self.screen)
         self._held_back = b""
         master, slave = pty.openpty()
         self._master = os.fdopen(master, "r+b", buffering=0)
+        self._slave_path = os.ttyname(slave)
         self.resize(cols, rows)
         # These would override the pty's size, or change what is drawn.
         hidden = ("COLUMNS", "LINES", "NO_COLOR")
@@ -112,6 +114,17 @@ class Terminal:
         """Signal the program alone, as `kill` does, and not its children."""
         self.process.send_signal(number)
 
+    @property
+    def echoes(self) -> bool:
+        """As a terminal does unless a full-screen program has it."""
+        return bool(termios.tcgetattr(self._master)[3] & termios.ECHO)
+
+    def block_output(self) -> None:
+        """Make the program's writes wait, as Ctrl+S or a stuck connection does."""
+        slave = os.open(self._slave_path, os.O_WRONLY | os.O_NOCTTY)
+        termios.tcflow(slave, termios.TCOOFF)
+        os.close(slave)
+
     def close_terminal(self) -> None:
         """Hang up, as a dropped connection does."""
         self._master.close()
@@ -151,6 +164,8 @@ class Terminal:
             time.sleep(READ_WAIT_S)
             return False
         self.raw += data
+        if not self.emulating:
+            return bool(data)
         # A query may be cut in two by a read, and must be whole to be recognized.
         pending = self._held_back + data
         unfinished = UNFINISHED_SEQUENCE.search(pending)

@@ -22,6 +22,7 @@ _WANTED_ERROR = 0.015
 _TIME_FOR_STEPS_S = 2.0
 _TIME_FOR_A_QUEUE_S = 3.0
 _PATIENCE_S = 6.0
+_PATIENCE_FOR_A_TAIL_S = 15.0
 _PATIENCE_WINDOWS = 5
 
 
@@ -97,12 +98,20 @@ class Visit:
         self._windows = deque(kept, maxlen=self._windows.maxlen)
         self.total = Window.of(kept)
 
+    def _patience_s(self) -> float:
+        """Longer where one slow step more or less would sway the throughput."""
+        if self.total.seconds < _PATIENCE_S or self._fixed_rate:
+            return _PATIENCE_S
+        p50_ms, p99_ms = (self.total.latency.percentile_ms(each) or 0.0 for each in (0.5, 0.99))
+        tail_s = (p99_ms - p50_ms) / 1000 / len(self._work)
+        return min(tail_s / _WANTED_ERROR, _PATIENCE_FOR_A_TAIL_S)
+
     @property
     def has_enough(self) -> bool:
         seconds = self.total.seconds
         if self._length_s is not None:
             return seconds >= self._length_s
-        if seconds >= _PATIENCE_S and (self.steady or len(self._windows) >= _PATIENCE_WINDOWS):
+        if seconds >= self._patience_s() and (self.steady or len(self._windows) >= _PATIENCE_WINDOWS):
             return True
         if not self.steady:
             return False

@@ -41,6 +41,11 @@ class Bench:
         self.crew.resize(count)
         self.publish_roster()
 
+    def set_paused(self, paused: bool) -> None:
+        self.meter.end_visit()
+        self.crew.set_paused(paused)
+        self.publish_series()
+
     def tick(self) -> None:
         crew, read_ns = self.crew, self._rig.now_ns()
         crew.tick()

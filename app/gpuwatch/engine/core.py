@@ -116,8 +116,7 @@ class Engine:
     def _bring_into_line(self) -> Bench:
         bench = self._bench = self._bench or Bench(self.curve, self.rig, self.max_p99_ms)
         if bench.crew.paused != self.paused:
-            bench.meter.end_visit()
-            bench.crew.set_paused(self.paused)
+            bench.set_paused(self.paused)
         if len(bench.crew.staying) != self.workers:
             bench.resize(self.workers)
         return bench

@@ -1,0 +1,88 @@
+"""Each load is checked on the recorded steps, which hold however busy the machine is."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpuwatch.records.steps import QUEUE
+from tests.support.sessions import Running, recorded_steps, step
+
+both_modes = pytest.mark.parametrize("mode", ["thread", "process"])
+
+
+def steps_while_all_ran(path):
+    """Rows of start, end and worker, in order of start."""
+    by_worker = recorded_steps(path)
+    begin = max(steps.start_ns[steps.warm][1] for steps in by_worker.values())
+    finish = min(steps.end_ns[-1] for steps in by_worker.values())
+    rows = [
+        (start, end, worker)
+        for worker, steps in by_worker.items()
+        for start, end in zip(steps.start_ns, steps.end_ns, strict=True)
+        if begin <= start and end <= finish
+    ]
+    return np.array(sorted(rows))
+
+
+@both_modes
+def test_rounds_wait_for_their_slowest_worker(mode):
+    with Running(step("staggered", "decorated.py"), workers=3, mode=mode, load="rounds") as run:
+        point = run.until_point(3)
+
+    steps_each = np.bincount(steps_while_all_ran(run.path)[:, 2])[1:]
+    assert np.ptp(steps_each) <= 2
+    assert point.round_ms >= 15 * 0.98
+    assert 0 < point.empty_round_ms
+
+
+@both_modes
+def test_serial_steps_take_turns_and_never_overlap(mode):
+    with Running(step("staggered", "decorated.py"), workers=3, mode=mode, load="serial") as run:
+        point = run.until_point(3)
+
+    starts, ends, workers = steps_while_all_ran(run.path).T
+    assert (starts[1:] >= ends[:-1]).all()
+    assert np.ptp(np.bincount(workers)[1:]) <= 2
+    assert point.round_ms >= (5 + 10 + 15) * 0.98
+
+
+def test_rounds_go_on_when_a_process_dies_in_its_step():
+    with Running(step("is_killed"), workers=3, mode="process", load="rounds") as run:
+        run.until_states("running", "running", "running")
+        Path("go").touch()
+        run.until_states("running", "running", "failed")
+        run.do("add", -1)
+        assert run.until_point(2).steps > 0
+
+
+@both_modes
+def test_arrivals_are_one_poisson_stream_for_all_workers(mode):
+    quick = step("sleeper", "decorated.py")
+    with Running(quick, workers=4, mode=mode, load="rate=400", params=["ms=0.5"]) as run:
+        run.until(
+            lambda now: now.current and now.current.points and now.current.points[0].steps > 800
+        )
+
+    arrivals = np.sort(
+        np.concatenate(
+            [
+                (steps.start_ns - steps.durations[QUEUE])[steps.warm]
+                for steps in recorded_steps(run.path).values()
+            ]
+        )
+    )
+    gaps_ms = np.diff(arrivals[-800:]) / 1e6
+    # The exponential distribution's median and 90th percentile, each within six standard errors.
+    assert np.median(gaps_ms) == pytest.approx(2.5 * np.log(2), abs=0.53)
+    assert np.percentile(gaps_ms, 90) == pytest.approx(2.5 * np.log(10), abs=1.6)
+
+
+def test_a_rate_that_is_too_high_is_overload_and_latency_counts_the_queue():
+    with Running(step("nap"), load="rate=1000000") as run:
+        point = run.until_point(1)
+
+    assert point.status == "overload"
+    assert point.steps_per_s <= 50
+    assert point.max_ms > 500
+    assert run.result.series[0].best_workers is None

@@ -1,0 +1,106 @@
+"""The dashboard under Textual's pilot, on a real session."""
+
+import asyncio
+import time
+
+from gpuwatch.render.palette import LIGHT
+from gpuwatch.ui.app import Dashboard
+from tests.support.sessions import Running, step
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot = pilot
+        self.press = pilot.press
+
+    @property
+    def text(self):
+        strips = self.pilot.app.screen._compositor.render_strips()
+        return "\n".join(strip.text for strip in strips)
+
+    async def see(self, *texts):
+        deadline = time.monotonic() + 90
+        while not all(text in self.text for text in texts):
+            assert time.monotonic() < deadline, f"{texts} never showed:\n{self.text}"
+            await asyncio.sleep(0.05)
+
+
+def drive(script, workload=None, size=(120, 40), **options):
+    async def main(session):
+        async with Dashboard(session).run_test(size=size, notifications=True) as pilot:
+            await script(User(pilot))
+
+    with Running(workload or step("nap"), **options) as run:
+        asyncio.run(main(run.session))
+
+
+def test_a_bad_count_is_explained_and_a_good_one_is_set():
+    async def script(user):
+        await user.press("w", "q", "enter")
+        await user.see("'q' is not a worker count")
+        await user.press("1", "2", "enter")
+        await user.see("12 workers", "12 running", "↓ 2 more")
+        await user.press("end")
+        await user.see("↑ 2 more", "12  running")
+
+    drive(script)
+
+
+def test_a_workload_is_chosen_and_mistakes_keep_the_dialog_open():
+    async def script(user):
+        await user.see("● thread")
+        await user.press("o", *"pylop", "enter")
+        await user.see("Did you mean 'pyloop'?")
+        await user.press("down", "down", "down", "tab", *"iterations=[/x]", "enter")
+        await user.see("iterations cannot be '[/x]'")
+        await user.press("ctrl+u", *"iterations=500", "enter")
+        await user.see("pyloop · thread", "● steps.py:nap", "◆ pyloop", "different units")
+
+    drive(script)
+
+
+def test_help_defines_the_figures_and_pause_says_how_to_go_on():
+    async def script(user):
+        await user.press("?")
+        await user.see("Keys", "Add a worker")
+        await user.press("end")
+        await user.see("stalled")
+        await user.press("escape", "space")
+        await user.see("1 paused", "Press space to go on.")
+
+    drive(script, size=(80, 24))
+
+
+def test_the_log_follows_its_end_until_it_is_scrolled_back():
+    async def script(user):
+        await user.press("3")
+        await user.see("[bold]chatter")
+        await user.press("pageup")
+        await user.see(" more ─╯")
+
+    drive(script, step("prints_without_end"))
+
+
+def test_a_sweep_shows_its_progress_and_the_answer_so_far():
+    async def script(user):
+        await user.press("s")
+        await user.see("sweep: ", "s stop", "Best: ", "Still scaling")
+        await user.press("s")
+        await user.see("s sweep")
+
+    drive(script)
+
+
+def test_every_tab_holds_at_any_size_and_in_the_light_theme():
+    async def script(user):
+        await user.see("● thread")
+        for size in [(40, 10), (10, 3), (69, 19), (200, 60)]:
+            await user.pilot.resize_terminal(*size)
+            for tab, title in (("2", "Points"), ("3", "Log"), ("1", "Workers")):
+                await user.press(tab)
+                await user.see(*[f"─ {title} "] * (size[0] >= 40))
+        await user.press("d")
+        await user.pilot.pause()
+        assert user.pilot.app.screen.get_style_at(5, 20).bgcolor.name == LIGHT.background
+
+    drive(script)
