@@ -12,11 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuwatch.records.steps import UNKNOWN_NS, Ints, Steps
+from gpuwatch.records.steps import DEVICE, UNKNOWN_NS, Ints, Steps
 
 _FIXED_COLUMNS = 5
-_COARSE_UNIT_NS = 100
-_COARSE_FROM_NS = 1_000_000  # from here up, the coarse unit errs by at most 0.01%
+# Digits of noise do not compress, so longer steps are kept in coarser units, to within 0.025%.
+_UNITS_NS = (1, 10, 100, 1000)
+_LEAST_UNITS_IN_A_STEP = 4000
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,23 @@ class Block:
 
 
 def pack(steps: Steps) -> Block:
-    coarse = (steps.end_ns - steps.start_ns).min() >= _COARSE_FROM_NS
-    unit_ns = _COARSE_UNIT_NS if coarse else 1
+    coarsest_ns = (steps.end_ns - steps.start_ns).min() / _LEAST_UNITS_IN_A_STEP
+    unit_ns = max((each for each in _UNITS_NS if each <= coarsest_ns), default=1)
 
     def in_units(values_ns: Ints) -> Ints:
         return (values_ns + unit_ns // 2) // unit_ns
 
     start, end = in_units(steps.start_ns), in_units(steps.end_ns)
+    durations = {
+        name: np.where(each < 0, 0, in_units(each) + 1) for name, each in steps.durations.items()
+    }
     columns = [
         np.diff(steps.ordinal, prepend=0),
         start - np.concatenate([[0], end[:-1]]),
         end - start,
         steps.items.view(np.int64),
         steps.warm.astype(np.int64),
-        *(np.where(each < 0, 0, in_units(each) + 1) for each in steps.durations.values()),
+        *_against_step(durations, end - start).values(),
     ]
     by_byte = np.array(columns, dtype="<i8").view(np.uint8).reshape(len(columns), len(steps), 8)
     packed = zlib.compress(by_byte.transpose(0, 2, 1).tobytes())
@@ -54,7 +58,8 @@ def unpack(block: Block) -> Steps:
     by_byte = np.frombuffer(zlib.decompress(block.packed), np.uint8)
     by_value = by_byte.reshape(_FIXED_COLUMNS + len(names), 8, block.kept).transpose(0, 2, 1)
     columns = np.ascontiguousarray(by_value).view("<i8")[:, :, 0].astype(np.int64)
-    ordinal_steps, gap, took, items, warm, *durations = columns
+    ordinal_steps, gap, took, items, warm, *others = columns
+    durations = _against_step(dict(zip(names, others, strict=True)), took)
     end = np.cumsum(gap + took)
     return Steps(
         count=block.count,
@@ -65,6 +70,11 @@ def unpack(block: Block) -> Steps:
         warm=warm.astype(bool),
         durations={
             name: np.where(each == 0, UNKNOWN_NS, (each - 1) * block.unit_ns)
-            for name, each in zip(names, durations, strict=True)
+            for name, each in durations.items()
         },
     )
+
+
+def _against_step(durations: dict[str, Ints], took: Ints) -> dict[str, Ints]:
+    """The device's time is nearly the step's, so their difference is smaller. Its own inverse."""
+    return {name: took + 1 - each if name == DEVICE else each for name, each in durations.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -16,9 +17,12 @@ from gpuwatch.store import schema
 from gpuwatch.store.blocks import pack
 
 MAX_OUTPUT_CHARACTERS = 2_000_000
+_CHARACTERS_AROUND_A_LINE = 80  # or a flood of empty lines would never reach the limit
 _ANSWER_FIELDS = ("series", "points", "usl", "best_workers", "limit")
 _KIND_NAMES = {kind: name for name, kind in schema.EVENT_KINDS.items()}
 _WAIT_FOR_READERS_S = 600
+_PAGE_BYTES = 8192  # blocks of steps leave up to a fifth of a smaller page empty
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class SessionWriter:
@@ -41,6 +45,7 @@ class SessionWriter:
     def _create(self) -> sqlite3.Connection:
         # A rollback journal keeps each commit in the one file, and works on network drives.
         database = sqlite3.connect(self._path, timeout=_WAIT_FOR_READERS_S)
+        database.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         database.executescript(
             f"PRAGMA synchronous = NORMAL; BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
             f"PRAGMA user_version = {schema.FORMAT}; {schema.TABLES} COMMIT;"
@@ -52,7 +57,7 @@ class SessionWriter:
             case events.SessionStarted() | events.EnvironmentRead():
                 for name, value in vars(event).items():
                     text = json.dumps(value, default=lambda time: time.isoformat())
-                    self._insert("session", {"name": name, "json": text})
+                    self._insert("session", {"name": name, "json": text}, verb="REPLACE")
             case Second():
                 self._write_second(event)
             case SeriesChanged():
@@ -69,7 +74,7 @@ class SessionWriter:
 
     def _write_output(self, output: Logged) -> None:
         if self._output_characters <= MAX_OUTPUT_CHARACTERS:
-            self._output_characters += len(output.text)
+            self._output_characters += len(output.text) + _CHARACTERS_AROUND_A_LINE
             self._write_rare(output)
             if self._output_characters > MAX_OUTPUT_CHARACTERS:
                 self._write_rare(replace(output, text="[later output is not recorded]"))
@@ -116,15 +121,18 @@ class SessionWriter:
         for worker, steps in second.steps.items():
             self._insert("step_blocks", key | {"worker": worker} | vars(pack(steps)))
 
-    def _insert(self, table: str, row: Mapping[str, Any]) -> int | None:
+    def _insert(self, table: str, row: Mapping[str, Any], verb: str = "INSERT") -> int | None:
         assert self._database
-        statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        statement = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
         return self._database.execute(statement, [*map(_storable, row.values())]).lastrowid
 
 
 def _storable(value: Any) -> Any:
-    # An undecodable file name in an error message holds surrogates, which SQLite refuses.
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+    # An undecodable file name in an error message holds surrogates, which SQLite takes only
+    # as bytes.
+    if isinstance(value, str) and _SURROGATE.search(value):
+        return value.encode(errors="surrogatepass")
+    return value
 
 
 def _settings(series: Series) -> dict[str, Any]:
