@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import heapq
 import json
+import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
@@ -23,29 +26,61 @@ from gpuwatch.store.blocks import Block, unpack
 _Record = TypeVar("_Record")
 _Row = dict[str, Any]
 _PAGE_ROWS = 256  # a long query would lock out a session that is still being written
+_BLOB_COLUMNS = ("core_pct", "packed")
+_LOGS = ("events", "answers", "seconds")
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, zlib.error)
 
 
 def read_events(path: Path, *, with_steps: bool = True) -> Iterator[Event]:
+    """Of a session that is still being written, the events up to the start of the reading."""
+    if not os.path.isfile(path):  # noqa: PTH113 - Path's raises on a folder that is closed to us
+        raise UsageError(f"There is no session file {path}. Check the path.")
+    uri = path.absolute().as_uri()
     try:
-        database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=30)
-        try:
-            yield from _Reader(database, path).events(with_steps)
-        finally:
-            database.close()
-    except sqlite3.DatabaseError as error:
-        raise UsageError(f"Cannot read the session {path}: {error}. Check the file.") from None
+        # Opening for real finishes a killed writer's transaction, which is for our own files only.
+        with (
+            suppress(sqlite3.DatabaseError),
+            closing(sqlite3.connect(f"{uri}?immutable=1", uri=True)) as untouched,
+        ):
+            _require_ours(untouched, path)
+        with closing(sqlite3.connect(f"{uri}?mode=rw", uri=True, timeout=30)) as database:
+            _require_ours(database, path)
+            yield from _Reader(database).events(with_steps)
+    except UsageError:
+        raise
+    except (sqlite3.DatabaseError, *_SIGNS_OF_DAMAGE) as error:
+        raise UsageError(_complaint(path, error)) from None
+
+
+def _require_ours(database: sqlite3.Connection, path: Path) -> None:
+    (application,) = database.execute("PRAGMA application_id").fetchone()
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if application != schema.APPLICATION_ID:
+        raise UsageError(_not_ours(path))
+    if version > schema.FORMAT:
+        raise UsageError(f"{path} has format {version}, from a newer gpuwatch. Upgrade to it.")
+
+
+def _not_ours(path: Path) -> str:
+    return f"{path} is not a gpuwatch session. Check the path."
+
+
+def _complaint(path: Path, error: Exception) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name == "SQLITE_NOTADB":
+        return _not_ours(path)
+    if name in ("", "SQLITE_CORRUPT", "SQLITE_ERROR"):
+        return f"The session {path} is damaged ({error}). Use another copy, if there is one."
+    return f"Cannot read the session {path}: {error}. Check the file."
 
 
 class _Reader:
-    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
+    def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         database.row_factory = sqlite3.Row
-        (application,) = database.execute("PRAGMA application_id").fetchone()
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if application != schema.APPLICATION_ID:
-            raise UsageError(f"{path} is not a gpuwatch session. Check the path.")
-        if version > schema.FORMAT:
-            raise UsageError(f"{path} has format {version}, from a newer gpuwatch. Upgrade to it.")
+        # In one query, so that no second is read whose series came too late to be.
+        last_ids = ", ".join(f"(SELECT max(id) FROM {table}) AS {table}" for table in _LOGS)
+        self._last_ids = dict(database.execute(f"SELECT {last_ids}").fetchone())
 
     def events(self, with_steps: bool) -> Iterator[Event]:
         facts = {row["name"]: json.loads(row["json"]) for row in self._select("session")}
@@ -62,7 +97,8 @@ class _Reader:
             values = json.loads(row["json"]) | {"elapsed_s": row["elapsed_s"]}
             if row["kind"] == "roster":
                 values["workers"] = tuple(_build(WorkerStatus, each) for each in values["workers"])
-            yield _build(schema.EVENT_KINDS[row["kind"]], values)
+            if kind := schema.EVENT_KINDS.get(row["kind"]):  # later versions may add kinds
+                yield _build(kind, values)
 
     def _answers(self) -> Iterator[SeriesChanged]:
         latest: dict[int, Series] = {}
@@ -72,8 +108,7 @@ class _Reader:
             for values in self._select("points", "WHERE answer = ?", row["id"]):
                 points[values["workers"]] = _build(Point, _with_bool(values, "sampled"))
             latest[series.series] = replace(
-                series,
-                **json.loads(row["settings_json"] or "{}"),
+                _build(Series, vars(series) | json.loads(row["settings_json"] or "{}")),
                 points=tuple(points[count] for count in sorted(points)),
                 best_workers=row["best_workers"],
                 usl=_unprefixed(Usl, row, "usl_"),
@@ -100,13 +135,22 @@ class _Reader:
 
     def _in_order(self, table: str) -> Iterator[_Row]:
         last_id = 0
-        while rows := self._select(table, f"WHERE id > ? ORDER BY id LIMIT {_PAGE_ROWS}", last_id):
+        page = f"WHERE id > ? AND id <= ? ORDER BY id LIMIT {_PAGE_ROWS}"
+        while rows := self._select(table, page, last_id, self._last_ids[table]):
             yield from rows
             last_id = rows[-1]["id"]
 
     def _select(self, table: str, clause: str = "", *values: object) -> list[_Row]:
         rows = self._database.execute(f"SELECT * FROM {table} {clause}", values).fetchall()
-        return [dict(row) for row in rows]
+        return [_with_texts(dict(row)) for row in rows]
+
+
+def _with_texts(row: _Row) -> _Row:
+    """Text that is not valid Unicode is stored as bytes."""
+    for name, value in row.items():
+        if type(value) is bytes and name not in _BLOB_COLUMNS:
+            row[name] = value.decode(errors="surrogatepass")
+    return row
 
 
 def _build(kind: type[_Record], values: _Row) -> _Record:
