@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
@@ -22,7 +23,7 @@ _FIRST_REMARK = _POINT_FIELDS.index("error")
 SCALING_COLUMNS = (
     "series", *_POINT_FIELDS[:_FIRST_REMARK], "unit", *SETTING_NAMES, *_POINT_FIELDS[_FIRST_REMARK:]
 )  # fmt: skip
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 class SessionCsv:
@@ -69,8 +70,8 @@ class SessionCsv:
             yield {
                 **shared,
                 **vars(row),
-                "steps_per_s": row.steps / second.seconds,
-                "items_per_s": row.items / second.seconds,
+                "steps_per_s": row.steps / second.seconds if second.seconds else None,
+                "items_per_s": row.items / second.seconds if second.seconds else None,
                 "gpu_util_pct": card and card.util_pct,
                 "gpu_mem_mib": card and card.mem_mib,
                 "gpu_power_w": card and card.power_w,
@@ -91,7 +92,7 @@ def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return float(f"{value:.7g}")
+        return float(f"{value:.7g}") if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and value.startswith(_FORMULA_STARTS):

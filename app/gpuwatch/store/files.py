@@ -27,6 +27,7 @@ class RunFiles:
         self.csv_path = csv
         self.csv: TextIO | None = None
         self._created: list[Path] = []
+        self._found_empty: Path | None = None
         if session and csv and os.path.realpath(session) == os.path.realpath(csv):
             raise UsageError(f"--session and --csv both name {csv}. Give each its own file.")
         try:
@@ -43,12 +44,15 @@ class RunFiles:
             self.csv.close()
         for path in self._created:
             path.unlink(missing_ok=True)
+        if self._found_empty:
+            with contextlib.suppress(OSError):
+                os.truncate(self._found_empty, 0)
 
     def _open_csv(self, path: Path) -> TextIO:
         with _explained("--csv", path):
             if not path.exists():
                 path.touch()
-                self._created.append(path)
+                self._created.append(path.resolve())  # a link to it was there before
             elif path.is_file() and not _is_empty_or_ours(path):
                 raise UsageError(
                     f"--csv: {path} exists, and is not a session CSV that may be replaced. "
@@ -63,7 +67,10 @@ class RunFiles:
             except FileExistsError:
                 if path.is_file() and not path.stat().st_size:  # as mktemp leaves it
                     path.open("ab").close()
-                    return path.absolute()
+                    with contextlib.suppress(OSError):  # it may be another user's
+                        path.chmod(0o600)
+                    self._found_empty = path.absolute()
+                    return self._found_empty
                 raise UsageError(
                     f"--session: {path} exists, and is never overwritten. Give another name."
                 ) from None
@@ -104,9 +111,9 @@ def export_csvs(session: Path, series: Sequence[Series], folder: Path) -> tuple[
     )
     rows_path, scaling_path = next(pair for pair in pairs if not any(map(os.path.lexists, pair)))
     try:
-        with _open_text(scaling_path, "x") as file:
+        with _whole_or_not_at_all(scaling_path) as file:
             write_scaling_csv(file, series)
-        with _open_text(rows_path, "x") as file:
+        with _whole_or_not_at_all(rows_path) as file:
             table = SessionCsv(file)
             table.write_header()
             table.write(read_events(session, with_steps=False))
@@ -116,9 +123,20 @@ def export_csvs(session: Path, series: Sequence[Series], folder: Path) -> tuple[
             "space, and press e again."
         ) from None
     except UsageError as error:
-        rows_path.unlink(missing_ok=True)
         raise UsageError(f"Only {scaling_path} was written. {error}") from None
     return rows_path, scaling_path
+
+
+@contextlib.contextmanager
+def _whole_or_not_at_all(path: Path) -> Iterator[TextIO]:
+    """Half a table would pass for a whole one."""
+    file = _open_text(path, "x")
+    try:
+        with file:
+            yield file
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _is_empty_or_ours(path: Path) -> bool:
