@@ -14,10 +14,10 @@ def figure(value: float | None) -> str:
         return UNKNOWN
     if value == 0:
         return "0"
-    rounded = float(f"{value:.3g}")
-    exponent = math.floor(math.log10(abs(rounded)))
+    scientific = f"{value:.2e}"
+    rounded, exponent = float(scientific), int(scientific.partition("e")[2])
     if not -5 <= exponent < 3 * len(_PREFIXES):
-        return f"{rounded:.2e}"
+        return scientific
     group = exponent // 3 if exponent >= 4 else 0
     decimals = max(0, 2 - (exponent - 3 * group))
     return f"{rounded / 1000**group:,.{decimals}f}{_PREFIXES[group]}"
@@ -29,7 +29,9 @@ def with_unit(value: float | None, unit: str) -> str:
 
 
 def percent(value_pct: float | None) -> str:
-    return UNKNOWN if value_pct is None else f"{value_pct:.0f}%"
+    if value_pct is None or not math.isfinite(value_pct):
+        return UNKNOWN
+    return f"{round(value_pct)}%"
 
 
 def duration(value_ms: float | None) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rich.cells import cell_len
+
 from gpuwatch.render.lines import Line, Span, join, pad, width_of
 
 GAP = 2
@@ -17,10 +19,11 @@ class Column:
     expendability: int = 0  # the highest goes first, and 0 never does
     right_aligned: bool = True
     least_width: int = 0  # keeps a column still while its figures change
+    shrinks_to: int | None = None  # names can be cut short, and figures cannot
 
     @property
     def width(self) -> int:
-        return max(self.least_width, len(self.title), *map(width_of, self.cells), 0)
+        return max(self.least_width, cell_len(self.title), *map(width_of, self.cells), 0)
 
 
 def lay_out(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
@@ -31,6 +34,10 @@ def lay_out(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
         if not least_needed[0].expendability:
             break
         kept.remove(least_needed)
+    for at, (column, each) in enumerate(kept):
+        excess = sum(taken + GAP for _, taken in kept) - GAP - width
+        if excess > 0 and column.shrinks_to is not None:
+            kept[at] = (column, max(min(each, column.shrinks_to), each - excess))
     padded = [
         [
             pad(cell, each, right_aligned=column.right_aligned)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -19,6 +20,7 @@ Line = tuple[Span, ...]
 
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)?|\x1b.?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_JOINED = re.compile(r".(?:\ufe0f|\u200d.)+|[^\x00-\x7f]")
 
 
 def clean(text: str) -> str:
@@ -58,18 +60,28 @@ def wrap(line: Line, width: int) -> list[Line]:
     """Break between words, and inside only those that fit no line."""
     rows: list[list[Span]] = [[]]
     width = room = max(2, width)
-    for text, ink in line:
-        for word in re.findall(r"\S+|\s+", text):
-            for piece in chop_cells(word, width):
+    for word in _words(line):
+        if word[0].text.isspace():
+            if width_of(word) > room:
+                room = 0
+                continue
+        elif room < width_of(word) and rows[-1]:
+            rows.append([])
+            room = width
+        for text, ink in word:
+            for piece in chop_cells(text, width):
                 if cell_len(piece) > room:
-                    if piece.isspace():
-                        room = 0
-                        continue
                     rows.append([])
                     room = width
                 rows[-1].append(Span(piece, ink))
                 room -= cell_len(piece)
     return [tuple(row) for row in rows]
+
+
+def _words(line: Line) -> list[Line]:
+    """Words and the gaps between them. A comma in another ink still belongs to its word."""
+    pieces = (Span(piece, ink) for text, ink in line for piece in re.findall(r"\S+|\s+", text))
+    return [tuple(word) for _, word in itertools.groupby(pieces, lambda each: each.text.isspace())]
 
 
 def plain(line: Line) -> str:
@@ -87,7 +99,7 @@ def _braille_look_alike(dots: int) -> str:
 
 _LOOK_ALIKES = {
     **dict(zip("─━│┃┊┤┬└╭╮╰╯┌┐┘·…×µ→←↑↓°–", "--||:++++++++++.~xu><^v -", strict=True)),
-    **dict(zip("●◆▲■▼★○◇△□▽☆▪▁▂▃▄▅▆▇█λσκ", "o#A#V*()^=v+-__.-=+*#Lsk", strict=True)),
+    **dict(zip("●◆▲■▼★○◇△□▽☆▪▁▂▃▄▅▆▇█λσκ", "o@A#V*()^=v+-__.-=+*#Lsk", strict=True)),
     **dict.fromkeys("▔▕▏▎▍▌▋▊▉▐▀", "|"),
     **{chr(0x2800 + dots): _braille_look_alike(dots) for dots in range(256)},
 }
@@ -95,12 +107,17 @@ _LOOK_ALIKES = {
 
 def to_ascii(text: str) -> str:
     """The same width on screen, in ASCII alone."""
-    return text if text.isascii() else "".join(map(_ascii_character, text))
+    if text.isascii():
+        return text
+    # An emoji made of several characters is not as wide as their sum.
+    return _JOINED.sub(lambda found: _ascii_cluster(found[0]), text)
+
+
+def _ascii_cluster(cluster: str) -> str:
+    return _ascii_character(cluster) if len(cluster) == 1 else "?" * cell_len(cluster)
 
 
 def _ascii_character(character: str) -> str:
-    if character.isascii():
-        return character
     if character in _LOOK_ALIKES:
         return _LOOK_ALIKES[character]
     base, width = unicodedata.normalize("NFKD", character)[0], cell_len(character)

@@ -29,17 +29,25 @@ def series_names(all_series: Sequence[Series]) -> dict[int, str]:
     for series in all_series:
         own = settings[series.series]
         differing = [
-            text if len(text) <= _LONGEST_PART else f"{text[: _LONGEST_PART - 1]}…"
+            _shortened(text)
             for key, text in own.items()
             if text and any(other.get(key, text) != text for other in settings.values())
         ]
-        names[series.series] = clean(" ".join(differing) or series.mode or "series")
+        names[series.series] = clean(" ".join(differing) or series.mode or "measured")
     uses = Counter(names.values())
     return {n: f"{name} #{n}" if uses[name] > 1 else name for n, name in names.items()}
 
 
 def tag(series: Series, name: str) -> Line:
     return (Span(f"{symbol(series)} {name}", series_ink(series.series)),)
+
+
+def _shortened(text: str) -> str:
+    """In the middle, since paths and model names tend to differ at their ends."""
+    head = _LONGEST_PART // 3
+    return (
+        text if len(text) <= _LONGEST_PART else f"{text[:head]}…{text[head + 1 - _LONGEST_PART :]}"
+    )
 
 
 def _settings(series: Series) -> dict[str, str]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from gpuwatch.figures import UNKNOWN, figure, memory, percent
+from gpuwatch.figures import UNKNOWN, figure, memory, percent, with_unit
 from gpuwatch.records.results import Point, Series
 from gpuwatch.render.columns import Column, lay_out
-from gpuwatch.render.lines import Line, Span, clean, wrap
+from gpuwatch.render.lines import Line, Span, clean, crop, wrap
 from gpuwatch.render.names import series_names, tag
-from gpuwatch.render.scaling_charts import throughput_unit
+from gpuwatch.render.scaling_charts import throughput_unit, units_differ
 
 _STATUS_INKS = {"ok": "muted", "noisy": "warn", "overload": "warn", "failed": "bad bold"}
+_LEAST_NAME_WIDTH = 6
 
 
 def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[Line]]:
@@ -27,18 +28,16 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
         return [Column(title, cells, expendability)] if known else []
 
     unit = throughput_unit(all_series)
-    same_unit = len({series.unit for series in all_series if series.unit}) <= 1
+    same_unit = not units_differ(all_series)
     rates = [
-        (
-            Span(
-                figure(p.items_per_s) + ("" if same_unit else f" {clean(s.unit or '')}/s"),
-                "text bold",
-            ),
-        )
-        for s, p in entries
+        (Span(_rate(point, None if same_unit else each.unit), "text bold"),)
+        for each, point in entries
     ]
+    # The name takes no more than its share, or it would crowd out the figures.
+    name_width = max(_LEAST_NAME_WIDTH, width // 3)
+    tags = [crop(tag(each, names[each.series]), name_width) for each, _ in entries]
     columns = [
-        Column("series", [tag(each, names[each.series]) for each, _ in entries], 0, False),
+        Column("series", tags, right_aligned=False, shrinks_to=_LEAST_NAME_WIDTH),
         Column("workers", [(Span(str(point.workers)),) for point in points]),
         Column(unit if same_unit else "throughput", rates),
         *column("95% interval", _interval, 1),
@@ -68,6 +67,10 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
                 (Span("  "), *part) for part in wrap((Span(clean(point.error), "bad"),), width - 2)
             )
     return header, lines
+
+
+def _rate(point: Point, unit: str | None) -> str:
+    return with_unit(point.items_per_s, f"{clean(unit)}/s") if unit else figure(point.items_per_s)
 
 
 def _interval(point: Point) -> str:

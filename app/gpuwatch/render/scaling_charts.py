@@ -56,12 +56,16 @@ def by_workers(
     return Chart(x_axis, max(values) * _HEADROOM, tuple(traces), tuple(markers))
 
 
+def units_differ(all_series: Sequence[Series]) -> bool:
+    return len({series.unit for series in all_series if any(map(throughput, series.points))}) > 1
+
+
 def throughput_unit(all_series: Sequence[Series]) -> str:
     """Series in different units can share a plot only as steps."""
-    units = {series.unit for series in all_series if any(map(throughput, series.points))}
-    if len(units) > 1:
+    if units_differ(all_series):
         return "steps/s"
-    unit = units.pop() if units else all_series[-1].unit if all_series else None
+    measured = [series for series in all_series if any(map(throughput, series.points))]
+    unit = (measured or all_series)[-1].unit if all_series else None
     return f"{clean(unit)}/s" if unit else "throughput"
 
 
@@ -69,7 +73,7 @@ def throughput_chart(
     all_series: Sequence[Series], now: Now | None = None, *, with_fits: bool = True
 ) -> Chart:
     """With each point's interval, and the ideal line of the latest series."""
-    if throughput_unit(all_series) == "steps/s":
+    if units_differ(all_series):
         all_series = [_in_steps(series) for series in all_series]
     chart = by_workers(all_series, lambda point: point.items_per_s, now)
     measured = [

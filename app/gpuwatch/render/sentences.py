@@ -47,10 +47,11 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
     within = "" if max_p99_ms is None else f" with p99 within {duration(max_p99_ms)}"
     if series.best_workers is not None:
         point = next(each for each in series.points if each.workers == series.best_workers)
-        rate = f"{figure(point.items_per_s)} {clean(series.unit)}/s" if series.unit else ""
+        rate = figure(point.items_per_s)
+        rate = f"{rate} {clean(series.unit)}/s" if series.unit else f"with a throughput of {rate}"
         return (
             Span(f"Best{within}: {workers_of(series, point.workers)}", "good bold"),
-            Span(f", {rate}." if rate else "."),
+            Span(f", {rate}."),
         )
     kept_up = [each for each in series.points if throughput(each) and each.status != "overload"]
     if not kept_up:
@@ -96,5 +97,5 @@ def comparison(all_series: Sequence[Series]) -> Line:
 def fitted_curve(series: Series) -> Line:
     if (usl := series.usl) is None:
         return ()
-    terms = f"λ = {figure(usl.rate)}, σ = {usl.contention:.3g}, κ = {usl.coherency:.3g}"
+    terms = f"λ = {figure(usl.rate)}, σ = {figure(usl.contention)}, κ = {figure(usl.coherency)}"
     return (Span(f"Fitted curve (Universal Scalability Law): {terms}.", "muted"),)

@@ -19,5 +19,6 @@ def parameter_lines(description: Description) -> list[Line]:
 
 
 def _takes(parameter: Parameter) -> str:
-    kind = ", ".join(map(as_text, parameter.choices)) or parameter.kind
+    open_kind = [] if parameter.kind == "choice" else [parameter.kind]
+    kind = ", ".join([*open_kind, *map(as_text, parameter.choices)])
     return f"{kind}: {parameter.help}" if parameter.help else kind
