@@ -33,11 +33,12 @@ class Load:
 
 
 def parse_count(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not 1 <= int(text) <= MAX_WORKERS:
+    digits = text.strip()
+    if not re.fullmatch(r"[0-9]{1,9}", digits) or not 1 <= int(digits) <= MAX_WORKERS:
         raise UsageError(
             f"'{text}' is not a worker count. Give a whole number from 1 to {MAX_WORKERS}."
         )
-    return int(text)
+    return int(digits)
 
 
 def parse_counts(text: str) -> tuple[int, ...] | None:
@@ -117,7 +118,8 @@ def _float(text: str) -> float:
 def find_python(typed: str) -> str:
     """Links are left as they are, since a virtual environment's interpreter is one."""
     path = os.path.expanduser(typed)  # noqa: PTH111 - Path's raises on an unknown user
-    found = shutil.which(str(Path(path, "bin", "python")) if Path(path).is_dir() else path)
+    is_folder = os.path.isdir(path)  # noqa: PTH112 - Path's raises on a name that is too long
+    found = shutil.which(str(Path(path, "bin", "python")) if is_folder else path)
     if found is None:
         raise UsageError(f"--python: there is no program '{typed}'. Give an interpreter's path.")
     probe = [found, "-S", "-c", "import sys; print('%d %d' % sys.version_info[:2])"]

@@ -23,6 +23,7 @@ class OutputTap:
         self._resting: asyncio.TimerHandle | None = None
         self._pending = b""
         self._half_line_waited = False
+        self._half_line_shown = False  # so its newline, when it comes, is no empty line
         self._dropped = 0
         self._allowance = _BURST_LINES
         os.set_blocking(fd, False)
@@ -50,6 +51,10 @@ class OutputTap:
         pending = self._pending + data
         self._dropped += pending.count(b"\n", 0, -_KEPT_BYTES)
         self._pending = pending[-_KEPT_BYTES:]
+        if len(pending) > _KEPT_BYTES and b"\n" in self._pending[:-1]:
+            # The end of a line that was cut would pass for a whole one.
+            self._pending = self._pending.partition(b"\n")[2]
+            self._dropped += 1
         return bool(data)
 
     def take_lines(self, *, last: bool = False) -> list[str]:
@@ -57,8 +62,11 @@ class OutputTap:
         if last:
             self._read()
         *lines, half_line = self._pending.split(b"\n")
+        if self._half_line_shown and (lines or half_line):
+            lines = lines[1:] if lines and not lines[0].strip(b"\r") else lines
+            self._half_line_shown = False
         if half_line and (last or (self._half_line_waited and not lines)):
-            lines, half_line = [*lines, half_line], b""
+            lines, half_line, self._half_line_shown = [*lines, half_line], b"", True
         self._pending, self._half_line_waited = half_line, bool(half_line)
         self._allowance = min(_BURST_LINES, self._allowance + _LINES_PER_TAKE)
         kept = lines[-self._allowance :]

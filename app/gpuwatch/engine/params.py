@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Iterable
 
 from gpuwatch.errors import UsageError, nearest
@@ -42,8 +43,7 @@ def alternatives(description: Description, raw: RawParams) -> list[RawParams]:
             hint = nearest(key, by_name, "parameters")
             raise UsageError(f"This workload has no parameter '{typed_key}'. {hint}")
         parameter = by_name[key]
-        whole = parameter.kind in ("str", "path") or text in parameter.choices
-        for part in [text] if whole else text.split(","):
+        for part in _parts(parameter, text):
             options.setdefault(key, {}).setdefault(parse_value(parameter, part), part)
     for parameter in description.parameters:
         if parameter.required and parameter.name not in options:
@@ -51,6 +51,18 @@ def alternatives(description: Description, raw: RawParams) -> list[RawParams]:
     require_few_series(math.prod(len(texts) for texts in options.values()))
     combinations = itertools.product(*(texts.values() for texts in options.values()))
     return [tuple(zip(options, texts, strict=True)) for texts in combinations]
+
+
+def _parts(parameter: Parameter, text: str) -> list[str]:
+    if parameter.kind in ("str", "path") or text in parameter.choices:
+        return [text]
+    # Nobody who means 1 and 24 writes 1,024.
+    if parameter.kind in ("int", "float") and re.search(r"[0-9],0[0-9]", text):
+        raise UsageError(
+            f"{parameter.name} cannot be '{text}': a comma separates alternatives, as in 1,8. "
+            "Write numbers like 1024 or 0.05."
+        )
+    return text.split(",")
 
 
 def require_few_series(count: int) -> None:

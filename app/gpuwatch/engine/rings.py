@@ -83,7 +83,7 @@ class RingReader:
             ordinal=ordinal,
             start_ns=start - self._origin_ns,
             end_ns=end - self._origin_ns,
-            items=np.nan_to_num(columns[ring.ITEMS].view(np.float64), posinf=0, neginf=0),
+            items=np.nan_to_num(columns[ring.ITEMS].view(np.float64), posinf=0).clip(0),
             warm=(start >= warm_ns) & bool(warm_ns),
             durations=durations,
         )
