@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 import traceback
 from pathlib import Path
 
 from gpuwatch.errors import UsageError
 
-_OUR_FOLDER = str(Path(__file__).parent)
+_NOT_THE_WORKLOADS = (str(Path(__file__).parent), str(importlib.__file__), "<frozen")
 _MAX_CAUSE = 500
 _MAX_TRACE = 20_000
 
@@ -39,6 +40,6 @@ def trace_of(error: BaseException) -> str:
     if isinstance(error, UsageError):
         return ""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith((_OUR_FOLDER, "<frozen")):
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_NOT_THE_WORKLOADS):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))[-_MAX_TRACE:]

@@ -7,6 +7,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
@@ -31,6 +32,7 @@ class Workload:
         self._worker_argument: str | None = None
         parameters: tuple[Parameter, ...] = ()
         if self._decorated:
+            _refuse_async(function, f"{name}()")
             self._worker_argument, parameters = read_signature(function)
         else:
             _require_step(function, f"{name}()")
@@ -44,11 +46,16 @@ class Workload:
         if not self._decorated:
             return self._function
         paths = {each.name for each in self.description.parameters if each.kind == "path"}
-        arguments = {
-            name: Path(str(value)) if name in paths and value is not None else value
+        arguments: dict[str, object] = {
+            name: _as_path(value) if name in paths and value is not None else value
             for name, value in params.items()
         }
-        made = self._function(*([worker] if self._worker_argument else []), **arguments)
+        if self._worker_argument:
+            arguments[self._worker_argument] = worker
+        call = inspect.signature(self._function).bind_partial()
+        call.arguments.update(arguments)
+        call.apply_defaults()  # so that each goes by position or by name, as it must
+        made = self._function(*call.args, **call.kwargs)
         if isinstance(made, Generator):
             cleanup.callback(next, made, None)
             made = next(made, None)
@@ -58,7 +65,7 @@ class Workload:
                 "End it with 'return step' or 'yield step', without calling the step."
             )
         _require_step(made, f"The step of {self._name}()")
-        if isinstance(worker.items_per_step, str) or not 0 <= float(worker.items_per_step) < 1e300:
+        if not _is_amount(worker.items_per_step):
             raise UsageError(
                 f"worker.items_per_step is {worker.items_per_step!r}. Set it to a number from 0 up."
             )
@@ -66,11 +73,31 @@ class Workload:
         return step
 
 
+def _as_path(value: Value) -> Path:
+    # Shells leave the ~ of `-p model=~/x` alone.
+    return Path(os.path.expanduser(str(value)))  # noqa: PTH111 - Path's raises on an unknown user
+
+
+def _is_amount(value: Any) -> bool:
+    try:
+        return not isinstance(value, str | bytes) and 0 <= float(value) < 1e300
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _runs(test: Callable[[object], bool], function: Callable[..., Any]) -> bool:
+    return test(function) or test(type(function).__call__)
+
+
+def _refuse_async(function: Callable[..., Any], name: str) -> None:
+    if _runs(inspect.iscoroutinefunction, function) or _runs(inspect.isasyncgenfunction, function):
+        raise UsageError(f"{name} is async. Call it from a plain function, with asyncio.run().")
+
+
 def _require_step(function: Callable[..., Any], name: str) -> None:
     # Calling one of these does none of its work, so it would be timed at nearly nothing.
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise UsageError(f"{name} is async. Call it from a plain function, with asyncio.run().")
-    if inspect.isgeneratorfunction(function):
+    _refuse_async(function, name)
+    if _runs(inspect.isgeneratorfunction, function):
         raise UsageError(f"{name} is a generator. To yield a step, add @gpuwatch.workload to it.")
     try:
         inspect.signature(function, follow_wrapped=False).bind()
@@ -110,14 +137,21 @@ def _functions_of(module: ModuleType) -> list[str]:
 
 def _import_file(path: Path) -> ModuleType:
     sys.argv = [str(path)]
-    root, parts = path.parent, [path.stem]
+    path = path.parent.resolve() / path.name
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root, parts = root.parent, [root.name, *parts]
-    sys.path[:0] = dict.fromkeys([str(path.parent), str(root)])
     # Its real name lets its neighbours, pickle and relative imports find it.
     name = ".".join(parts)
-    if name in sys.modules or "." in path.stem or path.stem == "__main__":
+    taken = not parts or parts[0] in sys.modules or parts[0] in sys.stdlib_module_names
+    # Last, where a profile.py or a package's types.py would stand in for the standard library's.
+    sys.path.insert(len(sys.path) if taken else 0, str(root))
+    if root != path.parent:
+        sys.path.append(str(path.parent))
+    if taken or "." in path.stem:
         name = "_gpuwatch_workload"
+    elif root != path.parent and path.suffix == ".py":
+        return importlib.import_module(name)  # its package comes first, and may import it
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 import typing
@@ -18,6 +19,8 @@ _KINDS: dict[type, ParameterKind] = {
     bool: "bool", int: "int", float: "float", str: "str", Path: "path",
 }  # fmt: skip
 _EMPTY = inspect.Parameter.empty
+# Linters move such imports under `if TYPE_CHECKING`.
+_USUAL_NAMES = {"Path": Path, "Literal": Literal, "Annotated": Annotated, "Worker": Worker}
 
 
 @dataclass(frozen=True)
@@ -29,50 +32,60 @@ class AtLeast:
 
 def read_signature(function: Callable[..., Any]) -> tuple[str | None, tuple[Parameter, ...]]:
     """The name of the argument that takes the worker, if any, and the parameters."""
-    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+    inner = function.func if isinstance(function, functools.partial) else function
+    namespace = getattr(inspect.unwrap(inner), "__globals__", {})
     worker_argument = None
     parameters = []
     for position, argument in enumerate(inspect.signature(function).parameters.values()):
         if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             continue
-        annotation = _evaluate(argument.annotation, namespace)
-        bare = annotation is _EMPTY and argument.default is _EMPTY
-        if position == 0 and (annotation is Worker or argument.name == "worker" or bare):
+        extras: list[Any] = []
+        members = _members(argument.annotation, namespace, extras)
+        bare = members == [_EMPTY] and argument.default is _EMPTY
+        named = argument.name == "worker"
+        is_worker = Worker in members or (named or bare if position == 0 else named and bare)
+        if is_worker and worker_argument is None:
             worker_argument = argument.name
-        elif parameter := _parameter(argument.name, annotation, argument.default):
+        elif parameter := _parameter(argument.name, members, extras, argument.default):
             parameters.append(parameter)
         elif argument.default is _EMPTY:
+            name = getattr(inner, "__name__", "the workload")
             raise UsageError(
-                f"The argument '{argument.name}' of {function.__name__}() has no type that -p can "
-                "give. Make it an int, float, bool, str, Path or Literal, or give it a default."
+                f"The argument '{argument.name}' of {name}() has no type that -p can give. "
+                "Make it an int, float, bool, str, Path or Literal, or give it a default."
             )
     return worker_argument, tuple(parameters)
 
 
-def _evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:
-    # One at a time, since a name imported only for type checkers must not spoil the others.
-    if not isinstance(annotation, str):
-        return annotation
-    try:
-        return eval(annotation, namespace)
-    except Exception:
-        return _EMPTY
+def _members(annotation: Any, namespace: dict[str, Any], extras: list[Any]) -> list[Any]:
+    """The types that an annotation allows, however it is nested. `Annotated` adds to `extras`."""
+    if isinstance(annotation, typing.ForwardRef):
+        annotation = annotation.__forward_arg__
+    if isinstance(annotation, str):
+        # One at a time, since a name imported only for type checkers must not spoil the others.
+        try:
+            return _members(eval(annotation, _USUAL_NAMES | namespace), namespace, extras)
+        except Exception:
+            return [_EMPTY]
+    origin = typing.get_origin(annotation)
+    if origin is Annotated:
+        extras += annotation.__metadata__
+        return _members(annotation.__origin__, namespace, extras)
+    if origin in (typing.Union, types.UnionType):
+        return [each for arm in annotation.__args__ for each in _members(arm, namespace, extras)]
+    return [annotation]
 
 
-def _parameter(name: str, annotation: Any, default: Any) -> Parameter | None:
-    extras: tuple[Any, ...] = ()
-    if typing.get_origin(annotation) is Annotated:
-        annotation, extras = annotation.__origin__, annotation.__metadata__
-    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
-        members = [each for each in typing.get_args(annotation) if each is not types.NoneType]
-        optional = len(members) < len(typing.get_args(annotation))
-        annotation = float if set(members) == {int, float} else members[0]
-    else:
-        optional = default is None
-    if annotation is _EMPTY:
-        annotation = Path if isinstance(default, Path) else type(default)
-    choices = typing.get_args(annotation) if typing.get_origin(annotation) is Literal else ()
-    kind = "choice" if choices else _KINDS.get(annotation)
+def _parameter(name: str, members: list[Any], extras: list[Any], default: Any) -> Parameter | None:
+    optional = default is None or types.NoneType in members
+    if _EMPTY in members:
+        members = [*members, Path if isinstance(default, Path) else type(default)]
+    literals = [each for each in members if typing.get_origin(each) is Literal]
+    choices = tuple(choice for each in literals for choice in typing.get_args(each))
+    kinds = [_KINDS[each] for each in members if isinstance(each, type) and each in _KINDS]
+    kind: ParameterKind | None = kinds[0] if kinds else "choice" if choices else None
+    if kind == "int" and "float" in kinds:
+        kind = "float"
     required = default is _EMPTY
     plain_default = None if required else str(default) if isinstance(default, Path) else default
     plain = (bool, int, float, str, types.NoneType)
