@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -47,10 +48,16 @@ class ThreadSettings:
     def __init__(self, intra_op: int) -> None:
         torch = loaded_torch()
         self._intra_op = intra_op
+        if torch is None:
+            # The worker that imports torch has only OMP_NUM_THREADS, which MKL would cap.
+            os.environ.setdefault("MKL_DYNAMIC", "FALSE")
         self._grad = torch is None or torch.is_grad_enabled()
         self._default_device = torch and getattr(torch, "get_default_device", lambda: None)()
         on_cuda = torch is not None and torch.cuda.is_initialized()
         self._device = f"cuda:{torch.cuda.current_device()}" if torch and on_cuda else ""
+        if torch and str(self._default_device) == self._device:
+            # torch reports a bare "cuda" with this thread's index, which is not every worker's.
+            self._default_device = torch.device("cuda")
 
     def apply(self, device: str | None) -> None:
         torch = loaded_torch()
