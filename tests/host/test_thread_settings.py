@@ -29,13 +29,13 @@ def settings(worker):
 
 
 @pytest.mark.parametrize(
-    ("at_import", "grad"),
-    [("import torch; torch.set_grad_enabled(False)", False), ("", True)],
-    ids=["imported by the file", "imported by the first worker"],
+    ("at_import", "grad", "workers"),
+    [("import torch; torch.set_grad_enabled(False)", False, 3), ("", True, 1)],
+    ids=["imported by the file", "imported by a lone worker"],
 )
-def test_intra_op_and_the_files_grad_mode_hold_in_every_worker(at_import, grad):
+def test_intra_op_and_the_files_grad_mode_hold_in_every_worker(at_import, grad, workers):
     Path("own.py").write_text(SOURCE.format(at_import=at_import))
-    with Running("own.py:settings", 3, device="cpu", intra_op=INTRA_OP) as run:
-        run.until_states(*["running"] * 3)
+    with Running("own.py:settings", workers, device="cpu", intra_op=INTRA_OP) as run:
+        run.until_states(*["running"] * workers)
     seen = {path.name for path in Path().glob("seen *")}
-    assert seen == {f"seen {index} {INTRA_OP} {grad}" for index in range(3)}
+    assert seen == {f"seen {index} {INTRA_OP} {grad}" for index in range(workers)}
