@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import psutil
 import pytest
 
 from gpuwatch.engine import fleet, hosts, worker
 from gpuwatch.engine.board import LOG_LINES
 from gpuwatch.errors import UsageError
+from gpuwatch.host.failures import cause_of
 from gpuwatch.records.events import Second
 from tests.support.sessions import Running, eventually, is_alive, recorded, step
 
@@ -103,7 +105,7 @@ def test_a_starved_worker_is_shown_and_the_point_is_measured_anyway():
         point = run.until_point(2)
         run.until_states("stalled", "running")
 
-    assert (point.starved, point.status) == (1, "noisy")
+    assert point.starved == 1
     assert 0 < point.steps_per_s <= 100
 
 
@@ -115,6 +117,24 @@ def test_steps_that_are_known_to_be_slow_are_not_stalled():
         run.until(lambda now: states.add(now.workers[0].state) or now.current.points)
 
     assert states == {"running"}
+
+
+def test_threads_that_an_unfair_lock_starves_really_end_when_they_are_removed():
+    with Running(step("saturating", "decorated.py"), params=["slots=1"]) as run:
+        run.until_point(1)
+        host = psutil.Process(run.host_pids(1)[1, 1])
+        threads = host.num_threads()
+        run.do("set_count", 6)
+        assert run.until_point(6).steps_per_s <= 110
+        run.do("set_count", 1)
+        eventually(lambda: host.num_threads() == threads)
+
+
+def test_a_broken_graph_capture_is_explained():
+    error = RuntimeError("CUDA error: operation not permitted when stream is capturing")
+
+    assert "thread_local" in cause_of(error)
+    assert str(error) in cause_of(error)
 
 
 def test_endless_printing_fills_a_bounded_log():

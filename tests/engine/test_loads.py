@@ -33,7 +33,7 @@ def test_rounds_wait_for_their_slowest_worker(mode):
     steps_each = np.bincount(steps_while_all_ran(run.path)[:, 2])[1:]
     assert np.ptp(steps_each) <= 2
     assert point.round_ms >= 15 * 0.98
-    assert 0 < point.empty_round_ms
+    assert point.empty_round_ms > 0
 
 
 @both_modes

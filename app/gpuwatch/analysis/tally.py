@@ -113,7 +113,7 @@ class Tally:
         if rate is not None and self._is_behind(workers, rate):
             return "overload"
         settled = 2 * self.steady_visits >= max(1, len(self.visit_rates))
-        return "ok" if settled and not self.starved else "noisy"
+        return "ok" if settled else "noisy"
 
     def _is_behind(self, workers: int, rate: float) -> bool:
         needs_more_workers = rate * self.work.mean_service_s >= _FULLY_BUSY * workers

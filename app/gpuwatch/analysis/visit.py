@@ -111,7 +111,9 @@ class Visit:
         seconds = self.total.seconds
         if self._length_s is not None:
             return seconds >= self._length_s
-        if seconds >= self._patience_s() and (self.steady or len(self._windows) >= _PATIENCE_WINDOWS):
+        if seconds >= self._patience_s() and (
+            self.steady or len(self._windows) >= _PATIENCE_WINDOWS
+        ):
             return True
         if not self.steady:
             return False

@@ -10,12 +10,14 @@ from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.fleet import Fleet
 from gpuwatch.engine.leavers import Leavers
 from gpuwatch.engine.rig import Rig
-from gpuwatch.engine.worker import WorkerHandle
+from gpuwatch.engine.worker import STALL_STEPS, WorkerHandle
 from gpuwatch.host import rendezvous
 from gpuwatch.host.channel import Message
 from gpuwatch.host.cuda import STREAMS_PER_DEVICE
 from gpuwatch.records.events import WorkerPlaced
 from gpuwatch.sensors.gpus import first_visible
+
+_STARVED_NS = 250_000_000
 
 
 class Crew:
@@ -29,7 +31,7 @@ class Crew:
         self._rig = rig
         self._leavers = Leavers(rig)
         self._step_ns, self._step_workers = 0, 1
-        self._first_step_ns = 0
+        self._warm_up_step_ns = 0
         self._warned: set[str] = set()
 
     @property
@@ -79,7 +81,7 @@ class Crew:
     def tick(self) -> None:
         """Read the rings, and bring hosts and states up to date."""
         self.fleet.tend()
-        for host in self._leavers.press(self.workers):
+        for host in self._leavers.press(self.workers, self.expected_step_ns):
             self._warn("A removed thread kept computing, so the other threads were restarted.")
             count = len(self.staying)
             self.dismiss([worker for worker in self.workers if worker.host is host])
@@ -94,10 +96,20 @@ class Crew:
             self._clear_seats_of_the_dead()
 
     def update_states(self) -> None:
-        now_ns, expected_ns = self._rig.now_ns(), self.expected_step_ns
+        now_ns, step_ns = self._rig.now_ns(), self.expected_step_ns
         for worker in self.workers:
-            first_step_ns = 0 if worker.step_ns else self._first_step_ns
-            worker.update_state(now_ns, max(expected_ns, first_step_ns))
+            warming = worker.warm_since_ns is None
+            expected_ns = max(step_ns, self._warm_up_step_ns if warming else 0)
+            worker.update_state(now_ns, expected_ns)
+            if step_ns and not worker.starved:
+                self._look_for_starvation(worker, now_ns - STALL_STEPS * expected_ns, now_ns)
+
+    def _look_for_starvation(self, worker: WorkerHandle, due_ns: int, now_ns: int) -> None:
+        """An overdue step that waits on a lock need not be given the time that a stall is."""
+        start_ns = worker.step_start_ns
+        overdue = start_ns is not None and start_ns < min(due_ns, now_ns - _STARVED_NS)
+        if overdue and worker.tid and self._rig.threads.waits_on_lock(worker.tid):
+            worker.starved_step_ns = start_ns
 
     def drop_departed(self) -> list[WorkerHandle]:
         """Forget the steps of this tick, and give the workers that have now left."""
@@ -110,12 +122,13 @@ class Crew:
         return departed
 
     def _learn_step_time(self) -> None:
-        living = [worker for worker in self.workers if not worker.ended]
-        self._first_step_ns = max([self._first_step_ns, *(each.first_step_ns for each in living)])
-        warm = [each for each in living if each.step_ns and each.warm_since_ns is not None]
+        warm = [each for each in self.workers if each.fresh and each.warm_since_ns is not None]
         if warm:
             self._step_ns = statistics.median_low(each.step_ns for each in warm)
-            self._step_workers = len(warm)
+            self._step_workers = max(1, sum(e.placed and not e.ended for e in self.workers))
+            # From the first to be warm, since a later worker's warm-up may have been starved.
+            first_ns = min(each.slowest_warm_up_ns for each in warm)
+            self._warm_up_step_ns = self._warm_up_step_ns or first_ns
 
     def _clear_seats_of_the_dead(self) -> None:
         living = {worker.index for worker in self.workers if not worker.ended}

@@ -10,6 +10,7 @@ from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.worker import STALL_STEPS, WorkerHandle
 
 _GRACE_NS = 1_000_000_000
+_WAY_S = 0.1
 _BUSY_CORE_SHARE = 0.01
 _HARMFUL_CORE_SHARE = 0.2
 
@@ -22,6 +23,7 @@ class _Notice:
     due_ns: int
     cpu_s: float | None
     interrupted: bool = False
+    way_made: bool = False
 
 
 class Leavers:
@@ -38,7 +40,7 @@ class Leavers:
         step_ns = 0 if worker.state == "stalled" else max(expected_step_ns, worker.step_ns)
         self._notices[worker] = self._notice(worker, max(_GRACE_NS, STALL_STEPS * step_ns))
 
-    def press(self, workers: Sequence[WorkerHandle]) -> set[HostProcess]:
+    def press(self, workers: Sequence[WorkerHandle], step_ns: int) -> set[HostProcess]:
         """Act on missed deadlines. Gives the hosts that must be restarted to be rid of a thread."""
         now_ns = self._rig.now_ns()
         spoiled = set()
@@ -46,12 +48,17 @@ class Leavers:
             if worker.ended or worker.host is None:
                 del self._notices[worker]
                 continue
+            if worker.starved and not notice.way_made:
+                notice.way_made = True
+                worker.host.send("make_way", patience_s=max(_WAY_S, STALL_STEPS * step_ns / 1e9))
             if now_ns < notice.due_ns:
                 continue
             core_share = self._core_share(worker, notice, now_ns)
             if not any(each.host is worker.host and _stays(each) for each in workers):
                 worker.host.kill()
-            elif not notice.interrupted and worker.placed and core_share > _BUSY_CORE_SHARE:
+            elif (
+                not notice.interrupted and _may_interrupt(worker) and core_share > _BUSY_CORE_SHARE
+            ):
                 worker.host.send("interrupt", worker=worker.number)
                 self._notices[worker] = self._notice(worker, _GRACE_NS, interrupted=True)
             elif notice.interrupted and core_share > _HARMFUL_CORE_SHARE:
@@ -79,3 +86,8 @@ class Leavers:
 
 def _stays(worker: WorkerHandle) -> bool:
     return not (worker.leaving or worker.ended)
+
+
+def _may_interrupt(worker: WorkerHandle) -> bool:
+    """An exception in an import, or inside a lock's own code, would harm the other threads."""
+    return worker.placed and not worker.starved

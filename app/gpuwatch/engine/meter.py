@@ -75,10 +75,10 @@ class Meter:
             self._crew.curve.note(stay.count, stay.tally(), final=True)
 
     def _all_at_work(self) -> bool:
-        """A stalled worker counts, since an unfair lock can starve one for ever."""
+        """One that is left behind counts, since an unfair lock can starve it for ever."""
         workers = self._crew.workers
         at_work = all(
-            not (each.leaving or each.ended) and each.state in ("running", "stalled")
+            not (each.leaving or each.ended) and (each.state == "running" or each.left_behind)
             for each in workers
         )
         if self._stay:  # a starved worker may at last get to warm up
@@ -93,7 +93,7 @@ class Meter:
         return self._rig.now_ns() >= settled_ns + _SETTLE_NS and all(
             each.step_start_ns is None or each.step_start_ns >= settled_ns
             for each in workers
-            if each.state != "stalled"
+            if not each.left_behind
         )
 
 
@@ -140,11 +140,12 @@ class _Stay:
                 self._visit.add(worker.number, steps)
                 self._steps += steps.count
                 self._device_wait_s += steps.total_ns(DEVICE_WAIT) / 1e9
-        moving = [each for each in self._workers if each.state != "stalled"]
+        moving = [each for each in self._workers if not each.left_behind]
         starts_ns = [each.step_start_ns for each in moving if each.step_start_ns is not None]
         if moving:
             self._visit.advance(min([read_ns, *starts_ns]), self._crew.expected_step_ns / 1e9)
-        if (starved := self.count - len(moving)) > self._seen.starved:
+        # With nobody moving it is a stall of the whole step, which its latency will show.
+        if moving and (starved := self.count - len(moving)) > self._seen.starved:
             self._seen = replace(self._seen, starved=starved)
         self._read_gpus()
 

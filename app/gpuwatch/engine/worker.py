@@ -33,7 +33,8 @@ class WorkerHandle:
     state: State = "starting"
     step_start_ns: int | None = None  # of the step that is running
     step_ns: int = 0  # what its latest steps took
-    first_step_ns: int = 0
+    slowest_warm_up_ns: int = 0
+    starved_step_ns: int | None = None  # the start of a step in which it was found starved
     warm_since_ns: int | None = None
     fresh: list[Steps] = field(default_factory=list)  # taken from the ring in this tick
     _paused: bool = False
@@ -42,6 +43,15 @@ class WorkerHandle:
     def leaving(self) -> bool:
         return self.leaving_since_ns is not None
 
+    @property
+    def starved(self) -> bool:
+        return self.step_start_ns is not None and self.step_start_ns == self.starved_step_ns
+
+    @property
+    def left_behind(self) -> bool:
+        """Measuring goes on without waiting for its step to end."""
+        return self.starved or self.state == "stalled"
+
     def read_ring(self) -> None:
         if self.ring is None:
             return
@@ -49,7 +59,8 @@ class WorkerHandle:
             self.fresh.append(steps)
             took_ns = steps.end_ns - steps.start_ns
             self.step_ns = int(took_ns.mean() if steps.warm[0] else took_ns[-1])
-            self.first_step_ns = self.first_step_ns or int(took_ns[0])
+            slowest_ns = int(took_ns[~steps.warm].max(initial=0))
+            self.slowest_warm_up_ns = max(self.slowest_warm_up_ns, slowest_ns)
         self.step_start_ns = self.ring.next_start_ns
         self.warm_since_ns = self.ring.warm_since_ns
         self._paused = self.ring.paused

@@ -5,9 +5,9 @@ To a host                               From a host
   add        workers and parameters       refused   the load failed: cause, whether it is bad usage
   remove     a worker, after its step     started   a worker's thread exists
   interrupt  a worker that will not end   placed    set-up is over, or the device has changed
-  pause      on or off                    phase     a worker met a new phase name
-  quit                                    failed    a worker's cause and traceback
-                                          ended     a worker's thread is over
+  make_way   for starved leavers          phase     a worker met a new phase name
+  pause      on or off                    failed    a worker's cause and traceback
+  quit                                    ended     a worker's thread is over
                                           done      the clean-up after `quit` is over
 """
 

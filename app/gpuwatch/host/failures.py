@@ -10,6 +10,10 @@ from pathlib import Path
 from gpuwatch.errors import UsageError
 
 _NOT_THE_WORKLOADS = (str(Path(__file__).parent), str(importlib.__file__), "<frozen")
+_BROKEN_CAPTURE = (
+    "A CUDA graph was captured while another thread used the card. "
+    'Capture with capture_error_mode="thread_local", or use processes.'
+)
 _MAX_CAUSE = 500
 _MAX_TRACE = 20_000
 
@@ -32,7 +36,8 @@ def cause_of(error: BaseException) -> str:
     name = type(error).__name__
     if isinstance(error, MemoryError) and not text:
         text = "out of memory"
-    return (f"{name}: {text}" if text else name)[:_MAX_CAUSE]
+    cause = (f"{name}: {text}" if text else name)[:_MAX_CAUSE]
+    return f"{_BROKEN_CAPTURE} {cause}" if "stream is capturing" in text else cause
 
 
 def trace_of(error: BaseException) -> str:

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import NoReturn
 
@@ -27,6 +28,7 @@ from gpuwatch.host.rendezvous import Rendezvous
 from gpuwatch.host.ring import RingWriter
 from gpuwatch.host.runner import Commons, Removed, Runner
 
+_POLL_S = 0.005
 _TIME_FOR_THE_REAPER_S = 1.0
 
 
@@ -35,6 +37,7 @@ class Host:
         self._ring_fd = order["ring_fd"]
         self._rendezvous = Rendezvous(order["rendezvous"], across_hosts=order["across_hosts"])
         self._runners: dict[int, Runner] = {}
+        self._given_way: set[Runner] = set()
         gil = GilWatch()
         for device in order["devices"]:
             require_device(device)
@@ -54,6 +57,8 @@ class Host:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(runner.ident or 0), ctypes.py_object(Removed)
                 )
+            case "make_way":
+                self._make_way(message["patience_s"])
             case "pause":
                 self._commons.paused = message["paused"]
                 self._call_all()
@@ -62,31 +67,51 @@ class Host:
 
     def _add(self, message: Message) -> None:
         self._runners = {number: run for number, run in self._runners.items() if run.is_alive()}
+        self._given_way &= set(self._runners.values())
         batch = threading.Barrier(len(message["workers"]))
         # Starting a thread takes several turns at the GIL, which busy siblings make very slow.
+        with self._siblings_held():
+            for order in message["workers"]:
+                try:
+                    self._start_runner(order, message, batch)
+                except (OSError, RuntimeError) as error:
+                    cause = f"No thread could be started ({error}). Use fewer workers."
+                    send, number = self._commons.channel.send, order["worker"]
+                    send("failed", worker=number, cause=cause, trace="")
+                    send("ended", worker=number)
+
+    def _start_runner(self, order: Message, message: Message, batch: threading.Barrier) -> None:
+        runner = Runner(
+            self._commons,
+            number=order["worker"],
+            index=order["index"],
+            device=order["device"],
+            params=message["params"],
+            ring=RingWriter(self._ring_fd, order["ring_offset"]),
+            load=make_load(message["load"], message["per_s"], self._rendezvous, order["index"]),
+            batch=batch,
+        )
+        runner.start()
+        self._runners[order["worker"]] = runner
+
+    def _make_way(self, patience_s: float) -> None:
+        """A leaver that an unfair lock starves gets through only while the others stand back."""
+        leavers = [runner for runner in self._runners.values() if runner.leaving]
+        if not (waiting := {each for each in leavers if each.is_alive()} - self._given_way):
+            return
+        self._given_way |= waiting
+        with self._siblings_held():
+            deadline = time.monotonic() + patience_s
+            while waiting and time.monotonic() < deadline:
+                time.sleep(_POLL_S)
+                if gone := {each for each in waiting if not each.is_alive()}:
+                    waiting, deadline = waiting - gone, time.monotonic() + patience_s
+
+    @contextlib.contextmanager
+    def _siblings_held(self) -> Iterator[None]:
         self._commons.held = True
         self._call_all()
-        for order in message["workers"]:
-            try:
-                runner = Runner(
-                    self._commons,
-                    number=order["worker"],
-                    index=order["index"],
-                    device=order["device"],
-                    params=message["params"],
-                    ring=RingWriter(self._ring_fd, order["ring_offset"]),
-                    load=make_load(
-                        message["load"], message["per_s"], self._rendezvous, order["index"]
-                    ),
-                    batch=batch,
-                )
-                runner.start()
-            except (OSError, RuntimeError) as error:
-                cause = f"No thread could be started ({error}). Use fewer workers."
-                self._commons.channel.send("failed", worker=order["worker"], cause=cause, trace="")
-                self._commons.channel.send("ended", worker=order["worker"])
-            else:
-                self._runners[order["worker"]] = runner
+        yield
         self._commons.held = False
         self._call_all()
 

@@ -69,7 +69,7 @@ class Runner(threading.Thread):
         self._ring = ring
         self._load = load
         self._batch = batch
-        self._leaving = False
+        self.leaving = False
         self._next_cuda_check = 0.0
         self._placement = Placement(device)
         self._streams = Streams(commons.streams)
@@ -79,7 +79,7 @@ class Runner(threading.Thread):
         )
 
     def leave(self) -> None:
-        self._leaving = True
+        self.leaving = True
         self.attention.call()
 
     def run(self) -> None:
@@ -94,17 +94,17 @@ class Runner(threading.Thread):
                 self._report(error)
             try:
                 self._load.leave()
-                self._streams.close()
                 cleanup.close()
             except BaseException as error:
                 self._report(error)
+        self._streams.close()
         self._send("ended")
 
     def _set_up(self, cleanup: contextlib.ExitStack) -> Stepper | None:
         commons = self._commons
         try:
             with commons.set_up_lock:
-                if self._leaving:
+                if self.leaving:
                     return None
                 commons.settings.apply(self._placement.device)
                 step = commons.workload.set_up(self._worker, self._params, cleanup)
@@ -148,19 +148,19 @@ class Runner(threading.Thread):
         commons = self._commons
         if self.attention.wanted or self.attention.event.is_set():
             self.attention.clear()
-        while not self._leaving and (commons.held or commons.paused):
+        while not self.leaving and (commons.held or commons.paused):
             self._load.leave()
             self._ring.header[PAUSED] = commons.paused
             self.attention.event.wait()
             self.attention.clear()
         self._ring.header[PAUSED] = False
-        return not self._leaving
+        return not self.leaving
 
     def _notice_cuda(self) -> None:
         """A plain step may start to use CUDA at any time."""
         now = time.monotonic()
         early = self._ring.header[COUNT] <= _FIRST_STEPS_CHECKED_FOR_CUDA
-        if early or now >= self._next_cuda_check:
+        if early or self._streams.device is None or now >= self._next_cuda_check:
             self._next_cuda_check = now + _CUDA_CHECK_S
             if self._streams.adopt(self._placement.device):
                 self._announce_place()

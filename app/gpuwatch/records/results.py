@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -45,7 +46,7 @@ class Point:
     joules_per_step: float | None = None
     error: str | None = None
     visits: int | None = None
-    starved: int | None = None  # the most workers that were stalled at once
+    starved: int | None = None  # the most workers that were stuck at once while others went on
     sampled: bool | None = None  # latencies come from a sample of the steps
     round_ms: float | None = None
     empty_round_ms: float | None = None
@@ -103,6 +104,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain dicts and lists, equal to what `--json` prints."""
-        plain = asdict(self)
-        plain["series"] = [{**line, "points": list(line["points"])} for line in plain["series"]]
+        text = json.dumps(asdict(self))
+        # A parameter's default may be infinite, which JSON cannot say.
+        plain: dict[str, Any] = json.loads(text, parse_constant=lambda _: None)
         return plain

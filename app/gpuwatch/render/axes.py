@@ -10,7 +10,7 @@ from gpuwatch.figures import figure
 
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
 _PLAIN_STEPS = (1, 2, 2.5, 5, 10)
-_LINEAR_UP_TO = 16
+_LINEAR_UP_TO = 32
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,13 @@ class ThreadWatcher:
             other_samples=thread.samples["other"],
         )
 
+    def waits_on_lock(self, tid: int) -> bool:
+        """Right now. False where the system does not show it."""
+        thread = self._watched.get(tid)
+        if thread is None:
+            return False
+        return classify_wait(read_task_file(thread.pid, tid, "syscall"), thread.gil_span) == "lock"
+
     def set_eager(self, eager: bool) -> None:
         """Sample about seven times as often, for a sweep's short visits."""
         with self._changed:

@@ -38,7 +38,7 @@ _SECTIONS = {
         "best": "The smallest count within 5% of the fastest, or too close to tell from it.",
         "ok, noisy": "Whether three windows in a row agreed within 10%. Noisy points are hollow.",
         "overload": "The workers fall behind --load rate=R.",
-        "starved": "Workers that stalled while the others went on.",
+        "starved": "Workers that were stuck, as on an unfair lock, while the others went on.",
         "sampled": "Steps came too fast to keep each one's time. Counts are still exact.",
         "λ, σ, κ": "The fitted, dotted curve's one-worker rate, contention and coherency cost.",
         "GPU busy": "The share of time in which any kernel ran. One tiny kernel can make it 100%.",
