@@ -12,8 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/installed
 	@$(BIN)/gpuwatch $(ARGS)
 
+# Most tests wait on sleeping workers, so more of them run at once than there are cores.
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 -m "not gpu" $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)

@@ -9,6 +9,7 @@ from pathlib import Path
 from gpuwatch.engine.options import parse_counts
 from gpuwatch.engine.request import DEFAULT_REPEATS, SweepPlan, read_request
 from gpuwatch.errors import UsageError
+from gpuwatch.host.reaper import MARK_VARIABLE
 from gpuwatch.records.results import Result
 from gpuwatch.records.workloads import as_text
 from gpuwatch.session import Session
@@ -42,6 +43,11 @@ def sweep(
     whose status is "failed". On KeyboardInterrupt the workers are stopped, and what was measured
     stays in the session file.
     """
+    if MARK_VARIABLE in os.environ:  # each host would start a sweep of its own, without end
+        raise UsageError(
+            "gpuwatch.sweep() was called again when its workload's file was imported. "
+            "Put the call under: if __name__ == '__main__':"
+        )
     if not isinstance(workload, str):
         raise UsageError(
             "A workload runs in other processes, so name it with a text such as 'file.py:step'."

@@ -22,6 +22,7 @@ POINT_FIELDS = """workers status steps seconds steps_per_s items_per_s items_per
     ("arguments", "message"),
     [
         (["run", "pyloop"], "gpuwatch sweep pyloop"),
+        (["-w", "2"], "gpuwatch sweep gemma"),
         (["run", "gema"], "Did you mean 'gemma'?"),
         (["run", "gemma", "-p", "layer=2"], "Did you mean 'layers'?"),
         (["run", "pyloop", "--csv", "missing/out.csv"], "cannot write missing/out.csv"),

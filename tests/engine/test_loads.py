@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpuwatch.engine import worker
 from gpuwatch.records.steps import QUEUE
 from tests.support.sessions import Running, recorded_steps, step
 
@@ -17,8 +18,8 @@ def steps_while_all_ran(path):
     begin = max(steps.start_ns[steps.warm][1] for steps in by_worker.values())
     finish = min(steps.end_ns[-1] for steps in by_worker.values())
     rows = [
-        (start, end, worker)
-        for worker, steps in by_worker.items()
+        (start, end, number)
+        for number, steps in by_worker.items()
         for start, end in zip(steps.start_ns, steps.end_ns, strict=True)
         if begin <= start and end <= finish
     ]
@@ -86,3 +87,13 @@ def test_a_rate_that_is_too_high_is_overload_and_latency_counts_the_queue():
     assert point.steps_per_s <= 50
     assert point.max_ms > 500
     assert run.result.series[0].best_workers is None
+
+
+def test_serial_goes_on_when_the_thread_that_hangs_in_its_turn_is_removed(monkeypatch):
+    monkeypatch.setattr(worker, "STALL_NS", 1_500_000_000)
+    with Running(step("hangs"), workers=2, load="serial") as run:
+        run.until_states("running", "running")
+        Path("go").touch()
+        run.until_states("running", "stalled")
+        run.do("add", -1)
+        assert run.until_point(1).steps > 0

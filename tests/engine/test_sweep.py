@@ -148,6 +148,15 @@ def test_bad_arguments_raise_a_usage_error(arguments, message):
         gpuwatch.sweep(**arguments)
 
 
+def test_a_script_that_sweeps_itself_with_no_guard_is_told_so():
+    Path("mine.py").write_text(
+        "import gpuwatch\ndef step(): pass\ngpuwatch.sweep('mine.py:step')\n"
+    )
+
+    with pytest.raises(gpuwatch.UsageError, match="__main__"):
+        gpuwatch.sweep("mine.py:step")
+
+
 def test_a_live_sweep_fills_in_the_running_series_and_a_key_stops_it():
     with Running(step("nap")) as run:
         run.do("toggle_sweep")

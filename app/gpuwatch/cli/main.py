@@ -15,6 +15,7 @@ from gpuwatch.cli import fit, listing, run, sweep
 from gpuwatch.errors import UsageError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OWN_OPTIONS = ("-h", "--help", "--version")
 
 app = typer.Typer(
     add_completion=False,
@@ -30,7 +31,6 @@ app.command("fit")(fit.fit)
 
 @app.callback(invoke_without_command=True)
 def gpuwatch(
-    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """How many workers should I run, as threads or processes, and why does it stop scaling?
@@ -42,8 +42,6 @@ def gpuwatch(
 
         print(f"gpuwatch {metadata.version('gpuwatch')}")
         raise typer.Exit
-    if context.invoked_subcommand is None:
-        run.run()
 
 
 def main() -> None:
@@ -52,8 +50,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in _OWN_OPTIONS):
+        arguments.insert(0, "run")
     try:
-        app(prog_name="gpuwatch")
+        app(arguments, prog_name="gpuwatch")
     except UsageError as error:
         from gpuwatch.render.lines import clean
 

@@ -29,7 +29,7 @@ class Crew:
         self.changed_ns = rig.now_ns()  # when the load on the machine last changed
         self.failures: list[WorkerHandle] = []  # for the engine to take
         self._rig = rig
-        self._leavers = Leavers(rig)
+        self._leavers = Leavers(rig, steps_take_turns=curve.recipe.load.kind == "serial")
         self._step_ns, self._step_workers = 0, 1
         self._warm_up_step_ns = 0
         self._warned: set[str] = set()
@@ -82,7 +82,7 @@ class Crew:
         """Read the rings, and bring hosts and states up to date."""
         self.fleet.tend()
         for host in self._leavers.press(self.workers, self.expected_step_ns):
-            self._warn("A removed thread kept computing, so the other threads were restarted.")
+            self._warn("A removed thread would not end, so the other threads were restarted.")
             count = len(self.staying)
             self.dismiss([worker for worker in self.workers if worker.host is host])
             host.kill()

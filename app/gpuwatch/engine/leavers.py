@@ -27,8 +27,9 @@ class _Notice:
 
 
 class Leavers:
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, *, steps_take_turns: bool) -> None:
         self._rig = rig
+        self._steps_take_turns = steps_take_turns
         self._notices: dict[WorkerHandle, _Notice] = {}
 
     def dismiss(self, worker: WorkerHandle, expected_step_ns: int) -> None:
@@ -63,6 +64,8 @@ class Leavers:
                 self._notices[worker] = self._notice(worker, _GRACE_NS, interrupted=True)
             elif notice.interrupted and core_share > _HARMFUL_CORE_SHARE:
                 spoiled.add(worker.host)
+            elif self._steps_take_turns and worker.step_start_ns is not None:
+                spoiled.add(worker.host)  # it would keep the turn for ever
             else:
                 # A blocked thread costs nothing, and ends by itself if its call ever returns.
                 worker.end()

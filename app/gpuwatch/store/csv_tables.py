@@ -55,6 +55,8 @@ class SessionCsv:
             csv.writer(self._file).writerow(SESSION_COLUMNS)
 
     def close(self) -> None:
+        if self._file.seekable() and not self._file.tell():  # a table with no rows still loads
+            self.write_header()
         self._file.close()
 
     def _rows(self, second: Second) -> Iterator[dict[str, object]]:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -36,6 +37,7 @@ _COMMANDS: dict[str, Callable[[Controls], None]] = {
     "space": Controls.toggle_pause,
 }
 _TOAST_S = 10
+_GIL_SWITCH_S = 0.001
 
 
 class Dashboard(App[None]):
@@ -148,4 +150,6 @@ class Dashboard(App[None]):
 
 def _finish_loading() -> None:
     load_plotter()
+    # A key passes through four threads, and each hand-over can take this long.
+    sys.setswitchinterval(_GIL_SWITCH_S)
     gc.freeze()  # a full collection over all that was imported would hold a key up

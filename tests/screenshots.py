@@ -1,0 +1,99 @@
+"""`make screenshots`, or `make screenshots ARGS=gemma` for some."""
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.dashboard import Dashboard
+from tests.support.nvml import StandInDriver
+from tests.support.sessions import WORKLOADS
+
+FOLDER = Path(__file__).parents[1] / "screenshots"
+
+
+def save(screen, name, scale=1):
+    # Stop between two frames, not inside one.
+    while (drawn := len(screen.raw)) and (screen.wait(0.25) or len(screen.raw) != drawn):
+        pass
+    screen.save_png(FOLDER / f"{name}.png", scale)
+
+
+def stay(screen, workers, seconds):
+    screen.wait_for(lambda: re.search(rf"─ {workers} running ─", screen.text))
+    screen.wait(seconds)
+
+
+def gemma():
+    with Dashboard() as screen:
+        screen.type("m")
+        for workers in range(1, 5):
+            stay(screen, workers, 8)
+            screen.type("+" if workers < 4 else "m")
+        for workers, key in ((4, "-"), (3, "-"), (2, "-"), (1, "+"), (2, "+"), (3, "+"), (4, "")):
+            stay(screen, workers, 8)
+            screen.type(key)
+        save(screen, "live", scale=2)
+        screen.type("2")
+        save(screen, "scaling")
+        screen.type("d")
+        save(screen, "light")
+        screen.type("d", "1")
+        for size in ((80, 24), (200, 60), (120, 40)):
+            screen.resize(*size)
+            screen.wait(2)
+            if size != (120, 40):
+                save(screen, "live-{}x{}".format(*size))
+        for key, title, name in (("?", "Help", "help"), ("o", "Choose a workload", "workload")):
+            screen.type(key)
+            screen.see(title)
+            save(screen, name)
+            screen.type("escape")
+            screen.wait(1)
+
+
+def sweep():
+    arguments = ("sweep", "gemma", "-m", "thread,process", "--session", "gemma.gpuwatch")
+    with Dashboard(*arguments, rows=42) as screen:
+        assert screen.until_exit(900) == 0
+        save(screen, "sweep")
+
+
+def failure():
+    shutil.copy(WORKLOADS / "steps.py", "steps.py")
+    Path("serve.py").write_text(
+        "import json, steps\n\n\ndef step():\n"
+        "    if steps._told_to():\n        json.loads('{\"prompt\": ')\n"
+    )
+    with Dashboard("run", "serve.py:step", "-w", "2", cols=100, rows=30) as screen:
+        stay(screen, 2, 6)
+        screen.type("+")
+        stay(screen, 3, 6)
+        Path("go").touch()
+        screen.see("failed")
+        screen.wait(3)
+        save(screen, "failure")
+        screen.type("3")
+        save(screen, "log")
+
+
+def stand_in():
+    shutil.copy(WORKLOADS / "steps.py", "steps.py")
+    driver = StandInDriver("driver")
+    with Dashboard("run", "steps.py:nap", env=driver.env) as screen:
+        for workers in (1, 2, 4, 8):
+            driver.set(util=11 * workers, mem_used=3000 * workers, power=60_000 * workers)
+            stay(screen, workers, 12)
+            screen.type("]" if workers < 8 else "")
+        save(screen, "stand-in-gpu")
+
+
+SCENES = {"gemma": gemma, "sweep": sweep, "failure": failure, "stand-in": stand_in}
+
+for scene in sys.argv[1:] or SCENES:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        os.environ["XDG_DATA_HOME"] = folder
+        SCENES[scene]()
