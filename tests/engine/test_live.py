@@ -167,3 +167,26 @@ def test_a_session_leaks_no_descriptor():
     before = psutil.Process().num_fds()
     run_one()
     assert psutil.Process().num_fds() <= before
+
+
+def test_first_steps_that_queue_for_a_compiler_are_waited_for():
+    with Running(step("compiles_in_turn", "decorated.py")) as run:
+        run.until_states("running")
+        run.do("set_count", 10)
+        point = run.until_point(10)
+        assert {each.state for each in run.session.snapshot().workers} == {"running"}
+
+    assert point.starved == 0
+
+
+def test_a_removed_worker_stays_until_its_set_up_stops_computing():
+    with Running(step("set_up_computes_until_told", "decorated.py")) as run:
+        run.until_states("running")
+        run.do("add", 1)
+        eventually(Path("computing").exists)
+        run.do("add", -1)
+        removed_s = run.until_states("running", "stopping").elapsed_s
+        later = run.until(lambda snapshot: snapshot.elapsed_s > removed_s + 3)
+        assert [each.state for each in later.workers] == ["running", "stopping"]
+        Path("go").touch()
+        run.until_states("running")

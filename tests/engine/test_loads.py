@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from gpuwatch.engine import worker
@@ -97,3 +98,25 @@ def test_serial_goes_on_when_the_thread_that_hangs_in_its_turn_is_removed(monkey
         run.until_states("running", "stalled")
         run.do("add", -1)
         assert run.until_point(1).steps > 0
+
+
+def test_arrivals_claimed_by_removed_workers_leave_no_gap():
+    with Running(step("empty"), workers=64, load="rate=8") as run:
+        run.until_states(*["running"] * 64)
+        run.do("set_count", 1)
+        point = run.until_point(1)
+
+    # Those claims reached 8 s ahead. A gap of 4 s comes by chance once in e^32 times.
+    assert point.seconds < 4
+    assert point.status != "overload"
+
+
+def test_serial_leavers_are_waited_for_until_their_turn_has_come():
+    workload = step("sleeper", "decorated.py")
+    with Running(workload, workers=16, load="serial", params=["ms=120"]) as run:
+        run.until_states(*["running"] * 16)
+        host = psutil.Process(run.host_pids(16)[1, 1])
+        threads = host.num_threads()
+        run.do("set_count", 1)
+        run.until_states("running")
+        assert host.num_threads() <= threads - 14  # the last may still be on its way out

@@ -94,6 +94,19 @@ def test_a_sweep_gives_up_on_a_point_that_hangs(monkeypatch):
     assert "Stalled" in result.series[0].points[0].error
 
 
+def test_a_hung_worker_unsettles_its_point_and_is_replaced_for_the_next(monkeypatch):
+    monkeypatch.setattr(worker, "STALL_NS", 1_500_000_000)
+    Path("mine.py").write_text(
+        "import threading, time\n"
+        "def step():\n"
+        "    time.sleep(600 if threading.current_thread().name == 'worker-2' else 0.01)\n"
+    )
+    result = gpuwatch.sweep("mine.py:step", workers=[2, 3], **QUICK)
+
+    hung, after = result.series[0].points
+    assert (hung.status, hung.starved, after.starved) == ("noisy", 1, 0)
+
+
 def test_auto_stops_at_the_knee_and_names_the_lock():
     result = gpuwatch.sweep(
         step("saturating", "decorated.py"), params={"slots": 2, "ms": 40}, seconds=1, repeats=1

@@ -128,7 +128,7 @@ def test_different_experiments_become_series_and_are_not_averaged(read):
         ("workers,rps,p99_ms\n1,5,NaN\n2,9,NaN\n", "line 2: 'NaN' under 'p99_ms' is not a number"),
         ("workers,rate\n1,5 tok/s\n2,9 img/s\n", "line 3: '9 img/s' under 'rate' is not in tokens"),
         ("workers,rps,p99\n1,5,2 s\n2,9,30\n", "line 3: '30' under 'p99' has no unit"),
-        ("elapsed_s,series,workers,worker,items_per_s\n1,1,2,1,50\n", "--table scaling"),
+        ("elapsed_s,series,workers,worker,items_per_s\n1,1,2,1,50\n", "Give the scaling CSV"),
     ],
 )
 def test_doubts_and_bad_values_are_refused(read, text, message):

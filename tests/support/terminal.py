@@ -71,10 +71,11 @@ class Terminal:
         self._master = os.fdopen(master, "r+b", buffering=0)
         self._slave_path = os.ttyname(slave)
         self.resize(cols, rows)
-        # These would override the pty's size, or change what is drawn.
-        hidden = ("COLUMNS", "LINES", "NO_COLOR")
-        inherited = {name: value for name, value in os.environ.items() if name not in hidden}
+        inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         defaults = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
+        environment = {**inherited, **defaults, **(env or {})}
+        for name in ("COLUMNS", "LINES"):  # they would override the pty's size
+            environment.pop(name, None)
         try:
             self.process = subprocess.Popen(
                 command,
@@ -82,7 +83,7 @@ class Terminal:
                 stdout=slave,
                 stderr=slave,
                 cwd=cwd,
-                env={**inherited, **defaults, **(env or {})},
+                env=environment,
                 start_new_session=True,
                 preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
             )

@@ -80,3 +80,27 @@ def fails_from(worker, count: int = 3):
 @gpuwatch.workload
 def forgets_the_step(worker):
     pass
+
+
+@gpuwatch.workload
+def compiles_in_turn(worker):
+    """Each worker's first step holds a lock for a while."""
+    compiler, compiled = worker.shared(threading.Lock), threading.Event()
+
+    def step():
+        if not compiled.is_set():
+            with compiler:
+                time.sleep(0.3)
+            compiled.set()
+        time.sleep(0.01)
+
+    return step
+
+
+@gpuwatch.workload
+def set_up_computes_until_told(worker):
+    if worker.index:
+        Path("computing").touch()
+        while not Path("go").exists():
+            pass
+    return lambda: time.sleep(0.01)

@@ -33,6 +33,7 @@ class Crew:
         self._step_ns, self._step_workers = 0, 1
         self._warm_up_step_ns = 0
         self._warned: set[str] = set()
+        self.restart_arrivals()
 
     @property
     def staying(self) -> list[WorkerHandle]:
@@ -56,27 +57,35 @@ class Crew:
         for index in itertools.islice(free, max(0, count - len(staying))):
             number, device = next(self.curve.worker_numbers), devices[index % len(devices)]
             self.workers.append(WorkerHandle(number, index, device, self._rig.now_ns()))
+        cold = [worker for worker in self.staying if worker.warm_since_ns is None]
+        for worker in cold:
+            worker.batch_size = max(worker.batch_size, len(cold))
         self.fleet.place_workers()
 
     def dismiss(self, workers: Sequence[WorkerHandle]) -> None:
+        turns = len(self.workers) if self.curve.recipe.load.kind == "serial" else 1
+        wait_ns = turns * self.expected_step_ns
         for worker in workers:
             if not worker.leaving:
-                self._leavers.dismiss(worker, self.expected_step_ns)
+                self._leavers.dismiss(worker, wait_ns)
 
-    def replace_failed(self) -> None:
+    def replace_failed(self, *, hung_too: bool = False) -> None:
         count = len(self.staying)
-        self.dismiss([worker for worker in self.staying if worker.failure])
+        self.dismiss([each for each in self.staying if each.failure or (hung_too and each.hung)])
         self.resize(count)
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
         self.changed_ns = self._rig.now_ns()
+        self.restart_arrivals()
         self.fleet.set_paused(paused)
-        self.drop_queued_arrivals()
 
-    def drop_queued_arrivals(self) -> None:
-        now_ns = self._rig.now_ns() + self._rig.origin_ns
-        self.fleet.rendezvous.words[rendezvous.ARRIVALS_FROM_NS] = now_ns
+    def restart_arrivals(self) -> None:
+        """Drop the queue, and the future arrivals that idle workers have claimed."""
+        if self.curve.fixed_rate:
+            now_ns = self._rig.now_ns() + self._rig.origin_ns
+            self.fleet.rendezvous.words[rendezvous.ARRIVALS_FROM_NS] = now_ns
+            self.fleet.set_paused(self.paused)  # wakes every worker
 
     def tick(self) -> None:
         """Read the rings, and bring hosts and states up to date."""
@@ -98,8 +107,9 @@ class Crew:
     def update_states(self) -> None:
         now_ns, step_ns = self._rig.now_ns(), self.expected_step_ns
         for worker in self.workers:
-            warming = worker.warm_since_ns is None
-            expected_ns = max(step_ns, self._warm_up_step_ns if warming else 0)
+            # First steps may all queue for one compiler or one lock.
+            warm_up_ns = self._warm_up_step_ns * worker.batch_size
+            expected_ns = max(step_ns, warm_up_ns if worker.warm_since_ns is None else 0)
             worker.update_state(now_ns, expected_ns)
             if step_ns and not worker.starved:
                 self._look_for_starvation(worker, now_ns - STALL_STEPS * expected_ns, now_ns)

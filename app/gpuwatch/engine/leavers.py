@@ -10,6 +10,7 @@ from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.worker import STALL_STEPS, WorkerHandle
 
 _GRACE_NS = 1_000_000_000
+_SET_UP_GRACE_NS = 30_000_000_000
 _WAY_S = 0.1
 _BUSY_CORE_SHARE = 0.01
 _HARMFUL_CORE_SHARE = 0.2
@@ -57,6 +58,11 @@ class Leavers:
             core_share = self._core_share(worker, notice, now_ns)
             if not any(each.host is worker.host and _stays(each) for each in workers):
                 worker.host.kill()
+            elif not worker.placed and core_share > _BUSY_CORE_SHARE:
+                # Its set-up takes from the others, so it stays until that is over.
+                self._notices[worker] = self._notice(worker, _GRACE_NS)
+                if now_ns - (worker.leaving_since_ns or 0) > _SET_UP_GRACE_NS:
+                    spoiled.add(worker.host)
             elif (
                 not notice.interrupted and _may_interrupt(worker) and core_share > _BUSY_CORE_SHARE
             ):

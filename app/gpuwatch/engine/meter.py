@@ -108,7 +108,7 @@ class _Stay:
         self.count = len(self._workers)
         self._began = time.monotonic()
         rig.hosts.refresh()
-        crew.drop_queued_arrivals()
+        crew.restart_arrivals()
         self._counters_before = self._counters()
         self.start_ns = rig.now_ns()
         self._visit = Visit(
@@ -121,6 +121,7 @@ class _Stay:
         self._throttled_readings = 0
         self._first_energy: tuple[float, float] | None = None
         self._expects_gpu = False
+        self._one_hung = False
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -147,6 +148,7 @@ class _Stay:
         # With nobody moving it is a stall of the whole step, which its latency will show.
         if moving and (starved := self.count - len(moving)) > self._seen.starved:
             self._seen = replace(self._seen, starved=starved)
+        self._one_hung |= any(each.hung for each in self._workers)
         self._read_gpus()
 
     def _read_gpus(self) -> None:
@@ -211,7 +213,7 @@ class _Stay:
 
     def tally(self) -> Tally:
         work = self._visit.total
-        steady_visits = int(self._visit.steady)
+        steady_visits = int(self._visit.steady and not self._one_hung)
         return replace(
             self._seen, work=work, visit_rates=(work.items_per_s,), steady_visits=steady_visits
         )

@@ -115,7 +115,7 @@ class Sweeper:
         self._report(counted(count, line.recipe.mode))
         engine.ask(curve=line.curve, workers=count)
         bench = await engine.next_tick()
-        bench.crew.replace_failed()
+        bench.crew.replace_failed(hung_too=True)
         bench.meter.restart(self._plan.seconds)
         began_ns = engine.rig.now_ns()
         while not bench.meter.has_enough:

@@ -34,6 +34,7 @@ class WorkerHandle:
     step_start_ns: int | None = None  # of the step that is running
     step_ns: int = 0  # what its latest steps took
     slowest_warm_up_ns: int = 0
+    batch_size: int = 1  # how many warm up at the same time
     starved_step_ns: int | None = None  # the start of a step in which it was found starved
     warm_since_ns: int | None = None
     fresh: list[Steps] = field(default_factory=list)  # taken from the ring in this tick
@@ -46,6 +47,10 @@ class WorkerHandle:
     @property
     def starved(self) -> bool:
         return self.step_start_ns is not None and self.step_start_ns == self.starved_step_ns
+
+    @property
+    def hung(self) -> bool:
+        return self.state == "stalled" and not self.starved
 
     @property
     def left_behind(self) -> bool:

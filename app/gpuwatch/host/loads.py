@@ -105,15 +105,30 @@ class Arrivals(Loop):
         self._per_s = per_s
         # Not the global generator, which a workload may seed alike in every host.
         self._random = random.Random()
+        self._claim: tuple[int, int] | None = None
 
     def await_step(self, woken: threading.Event) -> int | None:
         words = self._rendezvous.words
+        # An arrival that was claimed before a wake-up is still this worker's to serve.
+        if self._claim is None or self._claim[0] != words[shared.ARRIVALS_FROM_NS]:
+            self._claim = self._claim_next()
+        arrival_ns = self._claim[1]
+        early_s = (arrival_ns - time.monotonic_ns()) / 1e9
+        if early_s > 0 and woken.wait(early_s):
+            return None
+        self._claim = None
+        return arrival_ns
+
+    def _claim_next(self) -> tuple[int, int]:
+        """When the stream of arrivals began, and the time of its next one."""
+        words = self._rendezvous.words
         gap_ns = round(self._random.expovariate(self._per_s) * 1e9)
         with self._rendezvous.state_lock.held():
-            latest_ns = max(words[shared.NEXT_ARRIVAL_NS], words[shared.ARRIVALS_FROM_NS])
-            arrival_ns = words[shared.NEXT_ARRIVAL_NS] = latest_ns + gap_ns
-        early_s = (arrival_ns - time.monotonic_ns()) / 1e9
-        return None if early_s > 0 and woken.wait(early_s) else arrival_ns
+            from_ns = words[shared.ARRIVALS_FROM_NS]
+            if words[shared.CLAIMS_FROM_NS] != from_ns:
+                words[shared.CLAIMS_FROM_NS] = words[shared.LAST_CLAIMED_NS] = from_ns
+            words[shared.LAST_CLAIMED_NS] += gap_ns
+            return from_ns, words[shared.LAST_CLAIMED_NS]
 
 
 def make_load(kind: str, per_s: float | None, rendezvous: Rendezvous, seat: int) -> Loop:

@@ -21,8 +21,9 @@ ROUND = 0
 EMPTY_ROUNDS_LEFT = 1
 EMPTY_ROUNDS_START_NS = 2
 EMPTY_ROUND_NS = 3  # the mean time of a round with no step in it
-NEXT_ARRIVAL_NS = 4
-ARRIVALS_FROM_NS = 5  # the engine's: arrivals before it are dropped
+ARRIVALS_FROM_NS = 4  # the engine writes it to start the arrivals afresh
+CLAIMS_FROM_NS = 5  # the start that the workers last acted on
+LAST_CLAIMED_NS = 6
 
 # A seat's byte. A worker's seat is its index.
 ABSENT, BUSY, WAITING = b"\0", b"\1", b"\2"

@@ -18,6 +18,7 @@ from gpuwatch.host.loading import Workload
 from gpuwatch.host.loads import Loop
 from gpuwatch.host.phases import Phases
 from gpuwatch.host.ring import CAPACITY, COUNT, PAUSED, WARM_NS, RingWriter
+from gpuwatch.host.set_ups import SetUpQueue
 from gpuwatch.host.steps import Attention, Stepper
 from gpuwatch.host.warmup import WarmUp
 from gpuwatch.records.workloads import Value
@@ -42,8 +43,7 @@ class Commons:
     gil: GilWatch
     shelf: Shelf = field(default_factory=Shelf)
     streams: StreamPool = field(default_factory=StreamPool)
-    # Building models and importing transformers are not safe from several threads at once.
-    set_up_lock: threading.Lock = field(default_factory=threading.Lock)
+    set_ups: SetUpQueue = field(default_factory=SetUpQueue)
     held: bool = False
     paused: bool = False
 
@@ -103,8 +103,8 @@ class Runner(threading.Thread):
     def _set_up(self, cleanup: contextlib.ExitStack) -> Stepper | None:
         commons = self._commons
         try:
-            with commons.set_up_lock:
-                if self.leaving:
+            with commons.set_ups.turn(lambda: self.leaving) as granted:
+                if not granted:
                     return None
                 commons.settings.apply(self._placement.device)
                 step = commons.workload.set_up(self._worker, self._params, cleanup)

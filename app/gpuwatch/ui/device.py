@@ -58,7 +58,7 @@ def _gpu_rows(gpu: GpuReading, width: int) -> list[Line]:
     power = _of(gpu.power_w, gpu.power_limit_w, "W")
     details = [
         (Span(UNKNOWN if gpu.temp_c is None else f"{gpu.temp_c:.0f}°C"),),
-        () if gpu.clock_mhz is None else (Span(f"{gpu.clock_mhz:,.0f} MHz", "muted"),),
+        () if gpu.clock_mhz is None else (Span(f"{gpu.clock_mhz:.0f} MHz", "muted"),),
     ]
     return [
         _row("busy", percent(gpu.util_pct), _share(gpu.util_pct, 100), width, "gpu"),
@@ -107,6 +107,8 @@ def _share(value: float | None, whole: float | None) -> float | None:
 
 
 def _row(label: str, value: str, share: float | None, width: int, ink: str) -> Line:
-    text = (Span(label.ljust(_LABEL_WIDTH), "muted"), Span(value.ljust(_VALUE_WIDTH) + " "))
-    meter_width = width - sum(len(span.text) for span in text)
-    return (*text, *meter(share, meter_width, ink)) if meter_width >= _LEAST_METER_WIDTH else text
+    lead, padded = Span(label.ljust(_LABEL_WIDTH), "muted"), f"{value:<{_VALUE_WIDTH}} "
+    meter_width = width - _LABEL_WIDTH - len(padded)
+    if meter_width < _LEAST_METER_WIDTH:
+        return lead, Span(value)
+    return lead, Span(padded), *meter(share, meter_width, ink)
