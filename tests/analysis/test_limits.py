@@ -242,7 +242,7 @@ def test_rounds_and_overload_still_show_a_limit():
 
 def test_too_little_to_judge():
     assert judge({}).kind == "unknown"
-    assert judge(queueing("gil", (1,)), failed=(2,)).advice == "Add a worker."
+    assert judge(queueing("gil", (1,)), failed=(2,)).advice == "Find out why 2 threads failed."
     assert judge(queueing("gil", (63, 64))).kind == "unknown"
 
 

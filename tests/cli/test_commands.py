@@ -23,6 +23,8 @@ POINT_FIELDS = """workers status steps seconds steps_per_s items_per_s items_per
     [
         (["run", "pyloop"], "gpuwatch sweep pyloop"),
         (["-w", "2"], "gpuwatch sweep gemma"),
+        (["pyloop"], "gpuwatch run pyloop"),
+        (["swep"], "Did you mean 'sweep'?"),
         (["run", "gema"], "Did you mean 'gemma'?"),
         (["run", "gemma", "-p", "layer=2"], "Did you mean 'layers'?"),
         (["run", "pyloop", "--csv", "missing/out.csv"], "cannot write missing/out.csv"),
@@ -91,7 +93,8 @@ def test_ctrl_c_keeps_and_prints_what_was_measured():
         while "[1/" in (line := sweep.stderr.readline()) or not line.startswith("["):
             assert line
         sweep.send_signal(signal.SIGINT)
-        printed, _ = sweep.communicate()
+        printed, said = sweep.communicate()
 
     assert sweep.returncode == 130
+    assert "Interrupted" in said
     assert json.loads(printed)["series"][0]["points"][0]["steps"] > 0

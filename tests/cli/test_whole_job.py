@@ -30,9 +30,7 @@ def test_workers_are_added_in_both_modes_and_the_session_is_exported(tmp_path):
         driver.set(util=81)
         screen.type("m")
         screen.wait_for(lambda: has_point(screen, "process", 2))
-        screen.type("w")
-        screen.see("How many workers?")
-        screen.type("3", "enter")
+        screen.type("w3\r")  # at once, ahead of the dialog
         screen.wait_for(lambda: has_point(screen, "process", 3))
         screen.see("Best: 3 processes", "GPU busy", "Efficiency", "Memory")
         screen.type("1")

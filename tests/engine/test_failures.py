@@ -160,6 +160,15 @@ def test_a_workload_that_returns_no_step_says_how_to_mend_it():
         assert "return step" in run.until_states("failed").workers[0].cause
 
 
+@pytest.mark.parametrize(
+    ("result", "remedy"), [("lambda: 1", "@gpuwatch.workload"), ("(n for n in [])", "to its end")]
+)
+def test_a_step_that_returns_its_work_undone_is_not_timed(result, remedy):
+    Path("mine.py").write_text(f"def step():\n    return {result}\n")
+    with Running("mine.py:step") as run:
+        assert remedy in run.until_states("failed").workers[0].cause
+
+
 def test_a_refused_request_stops_the_session_and_leaves_no_file():
     run = Running(step("sleeper", "decorated.py"), params=["mss=1"], csv=Path("out.csv"))
     assert run.session.stopped.wait(90)

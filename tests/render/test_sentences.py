@@ -79,3 +79,14 @@ def test_at_a_fixed_rate_fewer_workers_win_and_then_the_lower_p99():
 
 def test_one_measured_series_is_compared_with_nothing():
     assert against_threads((1, None, None, "failed")) == ""
+
+
+def test_an_answer_from_one_noisy_visit_says_so():
+    assert "one noisy visit" in plain(answer(answered((1, 100, 9), (2, 190, 9, "noisy")), None))
+    assert "one noisy visit" in against_threads((1, 300, 10, "noisy"))
+    assert "noisy" not in against_threads((1, 300, 10))
+
+
+def test_steps_with_no_items_are_explained():
+    series = series_of({}, 1, points=(Point(workers=1, steps=50, items_per_s=0.0),))
+    assert "items_per_step" in plain(answer(series, None))

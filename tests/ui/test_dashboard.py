@@ -81,6 +81,17 @@ def test_the_log_follows_its_end_until_it_is_scrolled_back():
     drive(script, step("prints_without_end"))
 
 
+def test_panels_keep_up_when_the_loop_is_late():
+    async def script(user):
+        for _ in range(100):
+            time.sleep(0.02)
+            await asyncio.sleep(0)
+        await user.press("+", "+")
+        await user.see("3 running")
+
+    drive(script)
+
+
 def test_a_sweep_shows_its_progress_and_the_answer_so_far():
     async def script(user):
         await user.press("s")

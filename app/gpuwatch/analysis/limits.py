@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from gpuwatch.analysis import verdicts
 from gpuwatch.analysis.added_time import Growth, Observed
-from gpuwatch.analysis.answer import has_fixed_rate
+from gpuwatch.analysis.answer import has_fixed_rate, throughput
 from gpuwatch.analysis.causes import find_cause
 from gpuwatch.records.evidence import Evidence
 from gpuwatch.records.results import Limit, Point, Series
@@ -19,13 +19,23 @@ _SMALLEST_RATIO = 1.25
 
 def name_limit(series: Series, evidence: Mapping[int, Evidence]) -> Limit:
     """The limit of `series`, from the evidence of its points by worker count."""
+    limit = _from_measured_points(series, evidence)
+    largest = max((point.workers for point in series.points if throughput(point)), default=0)
+    failed = [each for each in series.points if each.status == "failed" and each.workers > largest]
+    if failed and limit.kind in ("none", "unknown"):
+        return verdicts.before_failure(series, limit, min(failed, key=lambda each: each.workers))
+    return limit
+
+
+def _from_measured_points(series: Series, evidence: Mapping[int, Evidence]) -> Limit:
     points = [point for point in series.points if point.status != "failed" and point.items_per_s]
     points.sort(key=lambda point: point.workers)
     if series.load == "serial":
         return verdicts.taking_turns()
     if points and has_fixed_rate(series):
         if points[-1].status != "overload":
-            return verdicts.keeping_up(series, points[-1])
+            first = next(point for point in points if point.status != "overload")
+            return verdicts.keeping_up(series, first)
         # Workers that are behind never wait for an arrival, so they behave as in a loop.
         points = [point for point in points if point.status == "overload"]
     if len(points) < 2:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gpuwatch.analysis.added_time import Cause, Growth, Observed
 from gpuwatch.figures import counted, figure, percent
 from gpuwatch.records.results import Limit, LimitKind, Point, Series
@@ -164,7 +166,12 @@ def not_observed() -> Limit:
 
 def too_few_counts() -> Limit:
     evidence = "it takes two worker counts to compare"
-    return _limit("unknown", evidence, "Add a worker.")
+    return _limit("unknown", evidence, "Measure another count.")
+
+
+def before_failure(series: Series, limit: Limit, failed: Point) -> Limit:
+    """More workers are no advice where more have failed."""
+    return replace(limit, advice=f"Find out why {_count(series, failed.workers)} failed.")
 
 
 def counts_too_close(first: Point, last: Point) -> Limit:
@@ -182,7 +189,7 @@ def waiting_for_the_round() -> Limit:
 
 
 def keeping_up(series: Series, point: Point) -> Limit:
-    evidence = f"with {_count(series, point.workers)} the arrival rate sets the throughput"
+    evidence = f"from {_count(series, point.workers)} up, the arrival rate sets the throughput"
     return _limit("unknown", evidence, _USE_LOOP)
 
 

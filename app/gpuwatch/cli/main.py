@@ -7,14 +7,21 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from gpuwatch.cli import fit, listing, run, sweep
-from gpuwatch.errors import UsageError
+from gpuwatch.errors import UsageError, nearest
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "sweep": sweep.sweep,
+    "list": listing.list_workloads,
+    "fit": fit.fit,
+}
 _OWN_OPTIONS = ("-h", "--help", "--version")
 
 app = typer.Typer(
@@ -23,10 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("run")(run.run)
-app.command("sweep")(sweep.sweep)
-app.command("list")(listing.list_workloads)
-app.command("fit")(fit.fit)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
 
 
 @app.callback(invoke_without_command=True)
@@ -44,17 +49,26 @@ def gpuwatch(
         raise typer.Exit
 
 
+def _with_command(arguments: list[str]) -> list[str]:
+    first = arguments[0] if arguments else "-"
+    if first in _COMMANDS or first in _OWN_OPTIONS:
+        return arguments
+    if first.startswith("-"):
+        return ["run", *arguments]
+    raise UsageError(
+        f"There is no command '{first}'. {nearest(first, _COMMANDS, 'commands')} "
+        f"To run a workload of that name: gpuwatch run {first}"
+    )
+
+
 def main() -> None:
     # Imports make a great many objects and no garbage: collecting as they go slows the start.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    arguments = sys.argv[1:]
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in _OWN_OPTIONS):
-        arguments.insert(0, "run")
     try:
-        app(arguments, prog_name="gpuwatch")
+        app(_with_command(sys.argv[1:]), prog_name="gpuwatch")
     except UsageError as error:
         from gpuwatch.render.lines import clean
 

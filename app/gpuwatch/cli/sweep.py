@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Annotated
 
@@ -62,6 +63,9 @@ def sweep(
         follow(running, ascii_only=ascii_only)
     finally:
         result = running.close()
+    if interruption.status:
+        with contextlib.suppress(OSError):  # the terminal may be gone
+            print("Interrupted: the answer rests on what was measured so far.", file=sys.stderr)
     print_result(result, request.max_p99_ms, as_json=as_json, with_plot=True, ascii_only=ascii_only)
     if not as_json:
         print_paths(files.session, [csv])

@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
-from types import ModuleType
+from types import CoroutineType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from gpuwatch.errors import UsageError, nearest
@@ -108,6 +108,17 @@ def _require_step(function: Callable[..., Any], name: str) -> None:
         ) from None
     except ValueError:  # some built-in functions have no signature to check
         return
+
+
+def require_work_done(returned: type) -> None:
+    """A step that hands its work back undone would be timed at nearly nothing."""
+    if returned is FunctionType:
+        raise UsageError(
+            "The step returned a function. If that is the real step, add @gpuwatch.workload to "
+            "the function that makes it."
+        )
+    if returned in (CoroutineType, GeneratorType):
+        raise UsageError(f"The step returned a {returned.__name__}. Run it to its end in the step.")
 
 
 def load_workload(source: str, name: str, *, is_file: bool) -> Workload:

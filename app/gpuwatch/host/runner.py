@@ -14,7 +14,7 @@ from gpuwatch.host.cuda import StreamPool, Streams
 from gpuwatch.host.devices import AUTO, Placement, why_no_cuda
 from gpuwatch.host.failures import cause_of, trace_of
 from gpuwatch.host.interpreter import GilWatch, ThreadSettings
-from gpuwatch.host.loading import Workload
+from gpuwatch.host.loading import Workload, require_work_done
 from gpuwatch.host.loads import Loop
 from gpuwatch.host.phases import Phases
 from gpuwatch.host.ring import CAPACITY, COUNT, PAUSED, WARM_NS, RingWriter
@@ -124,6 +124,7 @@ class Runner(threading.Thread):
         warm_up = WarmUp()
         while self._may_step():
             start_ns, end_ns = stepper.run_detailed(0)
+            require_work_done(stepper.returned)
             self._notice_cuda()
             if warm_up.is_over_after(start_ns, end_ns):
                 # The step's own imports may have brought in torch, or the GIL.

@@ -49,6 +49,7 @@ class Stepper:
         self._load = load
         self._other_device = other_device
         self._columns: dict[int, memoryview] = {}
+        self.returned: type = type(None)  # what the latest detailed step gave
 
     @property
     def needs_detail(self) -> bool:
@@ -79,7 +80,7 @@ class Stepper:
         with self._load.turn():
             first_event = streams.begin_step() if on_cuda else None
             start_ns = ring.starts[slot] = monotonic_ns()
-            self._step()
+            self.returned = type(self._step())
             launched_ns = end_ns = monotonic_ns()
             if on_cuda:
                 last_event = streams.mark()

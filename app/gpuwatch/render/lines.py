@@ -92,6 +92,8 @@ def _braille_look_alike(dots: int) -> str:
     high, middle, low = dots & 0x09, dots & 0x36, dots & 0xC0
     if dots.bit_count() > 4:
         return "#"
+    if dots.bit_count() == 1:  # of a dotted line
+        return "."
     if high and low:
         return "|"
     return "-" if middle else "'" if high else "." if low else " "

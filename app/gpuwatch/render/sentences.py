@@ -29,6 +29,8 @@ def workers_of(series: Series, count: int) -> str:
 
 def answer(series: Series, max_p99_ms: float | None) -> Line:
     measured = [point for point in series.points if throughput(point) > 0]
+    if not measured and any(point.steps and not point.error for point in series.points):
+        return (Span("Its steps got no items done. Set worker.items_per_step above 0.", "bad"),)
     if not measured:
         return (Span("Nothing was measured.", "bad"),)
     best = _best(series, max_p99_ms)
@@ -51,7 +53,9 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
         rate = f"{rate} {clean(series.unit)}/s" if series.unit else f"with a throughput of {rate}"
         return (
             Span(f"Best{within}: {workers_of(series, point.workers)}", "good bold"),
-            Span(f", {rate}."),
+            Span(f", {rate}"),
+            *_doubt(series),
+            Span("."),
         )
     kept_up = [each for each in series.points if throughput(each) and each.status != "overload"]
     if not kept_up:
@@ -64,6 +68,13 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
         Span(f"No count has p99 within {duration(max_p99_ms)}.", "warn bold"),
         Span(f" The nearest is {duration(lowest_ms)}, with {workers_of(series, count)}."),
     )
+
+
+def _doubt(*all_series: Series) -> Line:
+    """With an interval, the noise has been allowed for."""
+    points = (p for each in all_series for p in each.points if p.workers == each.best_workers)
+    unsure = any(point.status == "noisy" and point.items_per_s_low is None for point in points)
+    return (Span(" (from one noisy visit)", "warn"),) if unsure else ()
 
 
 def comparison(all_series: Sequence[Series]) -> Line:
@@ -91,7 +102,8 @@ def comparison(all_series: Sequence[Series]) -> Line:
         "p99": f"its p99 is {ranking.ratio:.2f}× lower than that of {second}",
         "workers": f"it keeps up with fewer workers than {second}",
     }[ranking.by or "throughput"]
-    return (Span(f"{first} wins", "good bold"), Span(f": {margin}."))
+    doubt = _doubt(ranking.winner, ranking.runner_up)
+    return (Span(f"{first} wins", "good bold"), Span(f": {margin}"), *doubt, Span("."))
 
 
 def fitted_curve(series: Series) -> Line:

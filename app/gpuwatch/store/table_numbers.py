@@ -105,10 +105,10 @@ def _decimal_mark(table: Table, column: int, numerals: Sequence[Numeral], doubtf
     if mark is None:
         small, large = sorted(example.values)
         problem = f"could be {small:g} or {large:.0f}. Write it as {small:.4f} or as {large:.0f}"
-        raise table.complaint(doubtful, column, f"{problem}, and its like in the same way.")
+        raise table.complaint(doubtful, column, f"{problem}. Do the same for similar values.")
     table.notes.append(
         f"Read '{cell}' under '{table.header[column]}' as {_value(example, mark):g}, "
-        "and its like in the same way."
+        "and similar values in the same way."
     )
     return mark
 

@@ -8,7 +8,7 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.app import App
@@ -16,26 +16,15 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
 
-from gpuwatch.engine.controls import Controls
 from gpuwatch.errors import UsageError
 from gpuwatch.render.lines import clean
 from gpuwatch.render.raster import load_plotter
 from gpuwatch.session import Session
+from gpuwatch.ui.commands import COMMANDS
 from gpuwatch.ui.help import HelpScreen
 from gpuwatch.ui.look import DARK_THEME, LIGHT_THEME, AsciiFilter
 from gpuwatch.ui.screen import MainScreen
 
-_COMMANDS: dict[str, Callable[[Controls], None]] = {
-    "plus": lambda controls: controls.add(1),
-    "equals_sign": lambda controls: controls.add(1),
-    "minus": lambda controls: controls.add(-1),
-    "right_square_bracket": Controls.double,
-    "left_square_bracket": Controls.halve,
-    "m": Controls.next_mode,
-    "s": Controls.toggle_sweep,
-    "r": Controls.retry_failed,
-    "space": Controls.toggle_pause,
-}
 _TOAST_S = 10
 _GIL_SWITCH_S = 0.001
 
@@ -44,16 +33,7 @@ class Dashboard(App[None]):
     CSS_PATH = "app.tcss"
     TITLE = "gpuwatch"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(key, f"command('{key}')") for key in _COMMANDS),
-        Binding("w", "ask_count"),
-        Binding("o", "ask_workload"),
-        Binding("e", "export"),
-        Binding("d", "toggle_theme"),
-        Binding("question_mark", "help"),
-        Binding("q", "quit"),
-        Binding("ctrl+c", "quit", priority=True),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]
 
     def __init__(self, session: Session, *, ascii_only: bool = False) -> None:
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
@@ -110,21 +90,21 @@ class Dashboard(App[None]):
         self.notify(text, severity=severity, timeout=_TOAST_S, markup=False)
 
     def action_command(self, key: str) -> None:
-        self._session.command(_COMMANDS[key])
+        self._session.command(COMMANDS[key])
 
-    def action_ask_count(self) -> None:
+    async def action_ask_count(self) -> None:
         from gpuwatch.ui.dialogs import CountDialog
 
         def set_count(count: int | None) -> None:
             if count is not None:
                 self._session.command(lambda controls: controls.set_count(count))
 
-        self.push_screen(CountDialog(), set_count)
+        await self.push_screen(CountDialog(), set_count)
 
-    def action_ask_workload(self) -> None:
+    async def action_ask_workload(self) -> None:
         from gpuwatch.ui.dialogs import WorkloadDialog
 
-        self.push_screen(WorkloadDialog(self._session))
+        await self.push_screen(WorkloadDialog(self._session))
 
     def action_help(self) -> None:
         self.push_screen(HelpScreen(self._session.snapshot()))

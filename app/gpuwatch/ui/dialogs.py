@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shlex
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -20,6 +20,8 @@ from gpuwatch.errors import UsageError
 from gpuwatch.render.lines import clean
 from gpuwatch.session import Session
 
+_Answer = TypeVar("_Answer")
+
 
 class _Note(Label):
     def say(self, text: str, *, error: bool = False) -> None:
@@ -27,7 +29,13 @@ class _Note(Label):
         self.update(Content(clean(text)))
 
 
-class CountDialog(ModalScreen[int]):
+class _Dialog(ModalScreen[_Answer]):
+    def on_mount(self) -> None:
+        # Textual's own focusing comes too late for keys that were typed ahead.
+        self.set_focus(self.query(Input).first())
+
+
+class CountDialog(_Dialog[int]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def compose(self) -> ComposeResult:
@@ -44,7 +52,7 @@ class CountDialog(ModalScreen[int]):
             event.input.select_all()
 
 
-class WorkloadDialog(ModalScreen[None]):
+class WorkloadDialog(_Dialog[None]):
     """Stays open until the workload has loaded, so that a mistake costs nothing that is running."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.names import tag
 from gpuwatch.render.points_table import points_table
 from gpuwatch.render.sentences import fitted_curve
 from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
@@ -15,5 +16,8 @@ class PointsPanel(ScrollingPanel):
             return Contents("Points", centred(text, width, height))
         header, rows = points_table(snapshot.series, width)
         shown, footer = self.visible_part(rows, height - 1)
-        curve = fitted_curve(snapshot.current) if snapshot.current else ()
+        series = snapshot.current
+        curve = fitted_curve(series) if series else ()
+        if series and curve:
+            curve = (*tag(series, ""), *curve)
         return Contents("Points", [header, *shown], curve, footer)

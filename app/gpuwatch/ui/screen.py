@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from functools import partial
 from typing import ClassVar
 
@@ -13,6 +14,7 @@ from textual.screen import Screen
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.ui import plots
 from gpuwatch.ui.bars import TABS, AnswerBar, KeyBar, TabBar, TopBar
+from gpuwatch.ui.commands import COMMANDS
 from gpuwatch.ui.device import DevicePanel
 from gpuwatch.ui.log import LogPanel
 from gpuwatch.ui.panel import SCROLL_KEYS, Lines, Panel, ScrollingPanel
@@ -22,15 +24,29 @@ from gpuwatch.ui.workers import WorkersPanel
 
 _FRAME_AND_HEADER = 3
 _ROWS_IN_STEPS_OF = 4  # so that the plots are not resized for every worker
+_FRAME_S = 0.025
 _BETWEEN_PANELS_S = 0.004
+
+# They have priority, so that each acts before the next key is routed: "w3" typed at once reaches
+# the dialog that "w" opens.
+_ACTIONS = {
+    **{key: f"app.command('{key}')" for key in COMMANDS},
+    **{str(at + 1): f"show_tab({at})" for at in range(len(TABS))},
+    "tab,right": "next_tab(1)",
+    "shift+tab,left": "next_tab(-1)",
+    "w": "app.ask_count",
+    "o": "app.ask_workload",
+    "e": "app.export",
+    "d": "app.toggle_theme",
+    "question_mark": "app.help",
+    "q": "app.quit",
+}
 
 
 class MainScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *SCROLL_KEYS,
-        *(Binding(str(at + 1), f"show_tab({at})") for at in range(len(TABS))),
-        Binding("tab,right", "next_tab(1)"),
-        Binding("shift+tab,left", "next_tab(-1)"),
+        *(Binding(key, action, priority=True) for key, action in _ACTIONS.items()),
     ]
     HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (70, "-narrow"), (110, "-wide"), (160, "-vast")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-flat"), (20, "-short"), (30, "-tall")]  # noqa: RUF012
@@ -41,7 +57,8 @@ class MainScreen(Screen[None]):
         self._tab_bar = TabBar()
         self._bars: list[Lines] = [self.top_bar, self._tab_bar, AnswerBar(), KeyBar()]
         self._snapshot: Snapshot | None = None
-        self._panels_due: list[Panel] = []
+        self._panels: list[list[Panel]] = []  # by tab
+        self._panels_due = asyncio.Event()
 
     def compose(self) -> ComposeResult:
         yield from self._bars[:2]
@@ -71,26 +88,30 @@ class MainScreen(Screen[None]):
     def _tab(self) -> Vertical:
         return self.query_one(f"#{TABS[self._tab_bar.active].lower()}", Vertical)
 
+    def on_mount(self) -> None:
+        self._panels = [list(tab.query(Panel)) for tab in self.query(".tab")]
+        self.run_worker(self._keep_panels_drawn())
+
     def show(self, snapshot: Snapshot) -> None:
-        """The bars at once, and then the panels one by one, so that a key never waits for all."""
         self._snapshot = snapshot
         for bar in self._bars:
             bar.show(snapshot)
-        if not self.is_mounted:
-            return
-        idle = not self._panels_due
-        self._panels_due += (
-            each for each in self._tab.query(Panel) if each not in self._panels_due
-        )
-        if idle:
-            self.call_after_refresh(self._show_next_panel)
+        if self._panels:
+            self._size_tables(snapshot)
+        self._panels_due.set()
 
-    def _show_next_panel(self) -> None:
-        assert self._snapshot
-        self._size_tables(self._snapshot)
-        self._panels_due.pop(0).show(self._snapshot)
-        if self._panels_due:
-            self.set_timer(_BETWEEN_PANELS_S, self._show_next_panel)
+    async def _keep_panels_drawn(self) -> None:
+        """After the bars and one by one, so that a key never waits for all of them.
+
+        Not with Textual's timers, which skip their call when the loop is late.
+        """
+        while await self._panels_due.wait():
+            await asyncio.sleep(_FRAME_S)
+            self._panels_due.clear()
+            for panel in self._panels[self._tab_bar.active]:
+                assert self._snapshot
+                panel.show(self._snapshot)
+                await asyncio.sleep(_BETWEEN_PANELS_S)
 
     def _size_tables(self, snapshot: Snapshot) -> None:
         room = self.size.height
