@@ -29,13 +29,13 @@ def stay(screen, workers, seconds):
 
 def gemma():
     with Dashboard() as screen:
-        screen.type("m")
-        for workers in range(1, 5):
-            stay(screen, workers, 8)
-            screen.type("+" if workers < 4 else "m")
-        for workers, key in ((4, "-"), (3, "-"), (2, "-"), (1, "+"), (2, "+"), (3, "+"), (4, "")):
-            stay(screen, workers, 8)
+        for workers, key in ((1, "+"), (2, "+"), (3, "+"), (4, "m"), (4, "-"), (3, "-"), (2, "-")):
+            stay(screen, workers, 10)
             screen.type(key)
+            screen.wait(1)
+        for workers in range(1, 5):
+            stay(screen, workers, 10)
+            screen.type("+" if workers < 4 else "")
         save(screen, "live", scale=2)
         screen.type("2")
         save(screen, "scaling")
@@ -65,8 +65,9 @@ def sweep():
 def failure():
     shutil.copy(WORKLOADS / "steps.py", "steps.py")
     Path("serve.py").write_text(
-        "import json, steps\n\n\ndef step():\n"
-        "    if steps._told_to():\n        json.loads('{\"prompt\": ')\n"
+        "import steps\n\n\ndef step():\n    if steps._told_to():\n"
+        "        print('got a prompt of 4,211 tokens')\n"
+        "        raise ValueError('the prompt is longer than the model takes')\n"
     )
     with Dashboard("run", "serve.py:step", "-w", "2", cols=100, rows=30) as screen:
         stay(screen, 2, 6)

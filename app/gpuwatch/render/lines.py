@@ -47,8 +47,10 @@ def crop(line: Line, width: int) -> Line:
 
 
 def pad(line: Line, width: int, *, right_aligned: bool = False) -> Line:
-    line = crop(line, width)
-    space = Span(" " * (width - width_of(line)))
+    if (room := width - width_of(line)) < 0:
+        line = crop(line, width)
+        room = width - width_of(line)
+    space = Span(" " * room)
     return (space, *line) if right_aligned else (*line, space)
 
 

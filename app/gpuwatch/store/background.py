@@ -11,7 +11,8 @@ from typing import Protocol
 
 from gpuwatch.records.events import Event
 
-_GATHER_S = 0.1  # the events of one second share a commit
+# The events of one second share a commit, which comes after the screen has drawn them.
+_GATHER_S = 0.3
 
 
 class Writer(Protocol):

@@ -6,7 +6,7 @@ from gpuwatch.figures import clock
 from gpuwatch.records.events import Logged
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Line, Span, clean, wrap
-from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
+from gpuwatch.ui.panel import Contents, ScrollingPanel, centred, more_note
 
 _INKS = {"output": "text", "info": "muted", "warning": "warn", "error": "bad"}
 _SOURCE_WIDTH = 10
@@ -32,7 +32,7 @@ class LogPanel(ScrollingPanel):
             self._last_shown = max(self._last_shown, forgotten + _filling(log, width, height))
         end = len(log) if self._last_shown is None else self._last_shown - forgotten
         rows = [row for entry in log[max(0, end - height) : end] for row in _rows(entry, width)]
-        footer = (Span(f"↓ {len(log) - end} more", "muted"),) if end < len(log) else ()
+        footer = more_note(0, len(log) - end)
         headline = (Span(f"the latest {len(log):,} lines", "muted"),) if forgotten else ()
         return Contents("Log", rows[-height:], headline, footer)
 

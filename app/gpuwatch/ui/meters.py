@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpuwatch.figures import UNKNOWN, percent
 from gpuwatch.records.evidence import TimeSplit
-from gpuwatch.render.lines import Line, Span
+from gpuwatch.render.lines import Line, Span, join
 
 _BARS = "▁▂▃▄▅▆▇"  # no full block, which would run into the row above
 SPLIT_PARTS = {
@@ -17,7 +17,7 @@ SPLIT_PARTS = {
     "lock": ("lock", "series1"),
     "other": ("other", "muted"),
 }
-_WAIT_WORTH_NAMING = 0.2
+_WAIT_WORTH_NAMING = 0.15
 
 
 def sparkline(values: Sequence[float | None], width: int, top: float, ink: str) -> Line:
@@ -39,7 +39,7 @@ def meter(share: float | None, width: int, ink: str) -> Line:
     return (Span("■" * filled, ink), Span("▪" * (width - filled), "frame"))
 
 
-def split_bar(split: TimeSplit | None, width: int) -> Line:
+def split_bar(split: TimeSplit | None, width: int, most_named: int) -> Line:
     """Running is solid and waiting is small, so that it reads without colour too."""
     if split is None:
         return (Span(UNKNOWN, "muted"),)
@@ -50,7 +50,10 @@ def split_bar(split: TimeSplit | None, width: int) -> Line:
         cells = min(width, round(total * width)) - drawn
         drawn += cells
         spans.append(Span(("■" if part == "running" else "▪") * cells, SPLIT_PARTS[part][1]))
-    wait = max(list(shares)[1:], key=shares.__getitem__)
-    named = wait if shares[wait] >= _WAIT_WORTH_NAMING else "running"
-    name, ink = SPLIT_PARTS[named]
-    return (*spans, Span(f"{' ' * bool(width)}{name} {percent(100 * shares[named])}", ink))
+    waits = sorted(list(shares)[1:], key=shares.__getitem__, reverse=True)
+    named = [wait for wait in waits[:most_named] if shares[wait] >= _WAIT_WORTH_NAMING]
+    labels = (
+        (Span(f"{SPLIT_PARTS[part][0]} {percent(100 * shares[part])}", SPLIT_PARTS[part][1]),)
+        for part in named or ["running"]
+    )
+    return join(Span(" "), [tuple(spans) if width else (), *labels])

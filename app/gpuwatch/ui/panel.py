@@ -109,8 +109,12 @@ class ScrollingPanel(Panel):
         """The rows that show, and a footer that tells of the others."""
         self.first_row = min(self.first_row, max(0, len(rows) - height))
         above, below = self.first_row, max(0, len(rows) - self.first_row - height)
-        more = [f"↑ {above} more"] * bool(above) + [f"↓ {below} more"] * bool(below)
-        return rows[above : above + height], (Span("  ".join(more), "muted"),) if more else ()
+        return rows[above : above + height], more_note(above, below)
+
+
+def more_note(above: int, below: int) -> Line:
+    more = [f"↑ {above} more"] * (above > 0) + [f"↓ {below} more"] * (below > 0)
+    return (Span("  ".join(more), "muted"),) if more else ()
 
 
 def centred(text: str, width: int, height: int) -> list[Line]:

@@ -25,7 +25,7 @@ from gpuwatch.ui.workers import WorkersPanel
 _FRAME_AND_HEADER = 3
 _ROWS_IN_STEPS_OF = 4  # so that the plots are not resized for every worker
 _FRAME_S = 0.025
-_BETWEEN_PANELS_S = 0.004
+_BETWEEN_PANELS_S = 0.02
 
 # They have priority, so that each acts before the next key is routed: "w3" typed at once reaches
 # the dialog that "w" opens.
@@ -92,8 +92,15 @@ class MainScreen(Screen[None]):
         self._panels = [list(tab.query(Panel)) for tab in self.query(".tab")]
         self.run_worker(self._keep_panels_drawn())
 
+    def on_screen_resume(self) -> None:
+        if self._snapshot:
+            self.show(self._snapshot)
+
     def show(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        # Under a dialog, any change would redraw the whole screen, and take a core to do it.
+        if self.is_mounted and not self.is_active:
+            return
         for bar in self._bars:
             bar.show(snapshot)
         if self._panels:
