@@ -28,14 +28,11 @@ def stay(screen, workers, seconds):
 
 
 def gemma():
-    with Dashboard() as screen:
-        for workers, key in ((1, "+"), (2, "+"), (3, "+"), (4, "m"), (4, "-"), (3, "-"), (2, "-")):
-            stay(screen, workers, 10)
-            screen.type(key)
-            screen.wait(1)
-        for workers in range(1, 5):
-            stay(screen, workers, 10)
-            screen.type("+" if workers < 4 else "")
+    with Dashboard("-m", "process") as screen:
+        for last_keys in ("[[m", ""):
+            for workers in range(1, 5):
+                stay(screen, workers, 10)
+                screen.type("+" if workers < 4 else last_keys)
         save(screen, "live", scale=2)
         screen.type("2")
         save(screen, "scaling")

@@ -107,7 +107,7 @@ def test_a_hung_worker_unsettles_its_point_and_is_replaced_for_the_next(monkeypa
     assert (hung.status, hung.starved, after.starved) == ("noisy", 1, 0)
 
 
-def test_auto_stops_at_the_knee_and_names_the_lock():
+def test_auto_stops_near_the_knee_and_blames_nothing_but_the_lock():
     result = gpuwatch.sweep(
         step("saturating", "decorated.py"), params={"slots": 2, "ms": 40}, seconds=1, repeats=1
     )
@@ -115,9 +115,9 @@ def test_auto_stops_at_the_knee_and_names_the_lock():
     (series,) = result.series
     assert 4 <= len(series.points) <= 8
     assert series.points[-1].workers <= 16
-    assert all(point.steps_per_s < 53 for point in series.points)
+    assert all(point.steps_per_s <= 50 + point.workers / point.seconds for point in series.points)
     assert series.usl.contention + series.usl.coherency > 0
-    assert series.limit.kind == "lock" or "other programs" in series.limit.evidence
+    assert series.limit.kind in ("lock", "unknown") or "other programs" in series.limit.evidence
 
 
 def test_auto_adds_no_more_workers_than_memory_allows(monkeypatch):

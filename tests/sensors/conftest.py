@@ -1,20 +1,4 @@
-import time
-
 import pytest
-
-
-@pytest.fixture
-def eventually():
-    """Polls `probe` until its result is true, or passes `check`, and returns that result."""
-
-    def wait(probe, check=bool, timeout_s=30):
-        deadline = time.monotonic() + timeout_s
-        while not check(result := probe()):
-            assert time.monotonic() < deadline, f"gave up waiting; the last result was {result}"
-            time.sleep(0.01)
-        return result
-
-    return wait
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from gpuwatch.records.readings import GpuReading, GpuReport
 from tests.support.nvml import StandInDriver
+from tests.support.sessions import eventually
 
 PROGRAM = """
 import dataclasses, json, sys
@@ -84,7 +85,7 @@ def figures(gpu):
     return {k: v for k, v in vars(gpu).items() if k not in identity and v is not None}
 
 
-def test_readings_have_the_units_in_their_names(driver, start, eventually):
+def test_readings_have_the_units_in_their_names(driver, start):
     driver.set(gpus=2, driver="570.1", name="H100", util=40, temp=61, clock=1755, throttle="0x1")
     driver.set(mem_total=8192, mem_used=1000, mem_reserved=500)
     driver.update({"power": 118500, "power_limit": 300000, "energy": 2500, "gpu1.util": 0})
@@ -107,20 +108,20 @@ def test_readings_have_the_units_in_their_names(driver, start, eventually):
     assert (second.index, second.util_pct) == (1, 0)
 
 
-def test_only_some_clock_events_mean_throttling(driver, start, eventually):
+def test_only_some_clock_events_mean_throttling(driver, start):
     driver.update({"gpus": 9} | {f"gpu{bit}.throttle": 1 << bit for bit in range(9)})
     gpus = eventually(start().latest).gpus
     assert [gpu.clock_events for gpu in gpus if gpu.throttled] == [0x4, 0x8, 0x20, 0x40, 0x80]
 
 
-def test_a_changed_power_limit_is_noticed(driver, start, eventually):
+def test_a_changed_power_limit_is_noticed(driver, start):
     poller = start()
     assert eventually(poller.gpu).power_limit_w == 700
     driver.set(power_limit=250000)
     eventually(poller.gpu, lambda gpu: gpu.power_limit_w == 250)
 
 
-def test_an_old_driver_is_read_through_the_old_functions(driver, start, eventually):
+def test_an_old_driver_is_read_through_the_old_functions(driver, start):
     newer = ["MemoryInfo_v2", "TemperatureV", "CurrentClocksEventReasons"]
     driver.update({f"error.nvmlDeviceGet{name}": "function_not_found" for name in newer})
     driver.set(mem_used=1000, mem_reserved=500, temp=50, throttle=4)
@@ -128,7 +129,7 @@ def test_an_old_driver_is_read_through_the_old_functions(driver, start, eventual
     assert (gpu.mem_mib, gpu.temp_c, gpu.throttled) == (1500, 50, True)
 
 
-def test_what_is_unsupported_or_constant_is_asked_once(driver, start, eventually):
+def test_what_is_unsupported_or_constant_is_asked_once(driver, start):
     driver.update({"gpus": 2, "gpu0.error.nvmlDeviceGetUtilizationRates": "not_supported"})
     poller = start()
     eventually(lambda: driver.calls("nvmlDeviceGetUtilizationRates", gpu=1) >= 5)
@@ -138,13 +139,13 @@ def test_what_is_unsupported_or_constant_is_asked_once(driver, start, eventually
     assert (gpu.status, gpu.util_pct, gpu.power_w) == ("ok", None, 70)
 
 
-def test_a_card_that_supports_nothing_is_not_lost(driver, start, eventually):
+def test_a_card_that_supports_nothing_is_not_lost(driver, start):
     driver.update({"error.*": "not_supported", "error.nvmlDeviceGetHandleByIndex": "ok"})
     gpu = eventually(start().gpu)
     assert (gpu.status, gpu.name, figures(gpu)) == ("ok", None, {})
 
 
-def test_a_passing_error_costs_one_figure_for_a_while(driver, start, eventually):
+def test_a_passing_error_costs_one_figure_for_a_while(driver, start):
     driver.update({"mem_used": 9, "error.nvmlDeviceGetMemoryInfo_v2": "timeout"})
     poller = start()
     gpu = eventually(poller.gpu)
@@ -154,7 +155,7 @@ def test_a_passing_error_costs_one_figure_for_a_while(driver, start, eventually)
 
 
 @pytest.mark.parametrize("error", ["gpu_lost", "reset_required", "unknown"])
-def test_one_card_is_lost_and_found_while_the_other_works(driver, start, eventually, error):
+def test_one_card_is_lost_and_found_while_the_other_works(driver, start, error):
     driver.set(gpus=2)
     poller = start()
     eventually(poller.latest)
@@ -166,13 +167,13 @@ def test_one_card_is_lost_and_found_while_the_other_works(driver, start, eventua
     eventually(lambda: poller.gpu(0).util_pct == 77)
 
 
-def test_a_card_lost_from_the_start_keeps_its_place(driver, start, eventually):
+def test_a_card_lost_from_the_start_keeps_its_place(driver, start):
     driver.update({"gpus": 2, "gpu0.error.*": "gpu_lost"})
     gpus = eventually(start().latest).gpus
     assert [(gpu.index, gpu.status) for gpu in gpus] == [(0, "lost"), (1, "ok")]
 
 
-def test_a_hung_call_makes_readings_stale_within_three_seconds(driver, start, eventually):
+def test_a_hung_call_makes_readings_stale_within_three_seconds(driver, start):
     poller = start(options="")
     eventually(lambda: poller.status() == "ok")
     driver.update({"delay.nvmlDeviceGetPowerUsage": FOR_EVER_MS})
@@ -180,7 +181,7 @@ def test_a_hung_call_makes_readings_stale_within_three_seconds(driver, start, ev
     assert (gpu.status, gpu.name, figures(gpu)) == ("stale", "Stand-in GPU", {})
 
 
-def test_figures_from_before_a_hang_never_pass_for_new(driver, start, eventually):
+def test_figures_from_before_a_hang_never_pass_for_new(driver, start):
     driver.update({"util": 11, "delay.nvmlDeviceGetPowerUsage": FOR_EVER_MS})
     poller = start(IMPATIENT)
     eventually(lambda: driver.calls("nvmlDeviceGetPowerUsage"))
@@ -191,14 +192,14 @@ def test_figures_from_before_a_hang_never_pass_for_new(driver, start, eventually
     assert eventually(poller.gpu, lambda gpu: gpu.status == "ok").util_pct == 22
 
 
-def test_there_is_no_report_before_the_first_poll_ends(driver, start, eventually):
+def test_there_is_no_report_before_the_first_poll_ends(driver, start):
     driver.update({"delay.nvmlDeviceGetPowerUsage": FOR_EVER_MS})
     poller = start()
     eventually(lambda: driver.calls("nvmlDeviceGetPowerUsage"))
     assert poller.latest() is None
 
 
-def test_a_hung_start_is_reported_until_it_ends(driver, start, eventually):
+def test_a_hung_start_is_reported_until_it_ends(driver, start):
     driver.update({"delay.nvmlInit": FOR_EVER_MS})
     poller = start(IMPATIENT)
     assert "not answering" in eventually(poller.latest).problem
@@ -217,7 +218,7 @@ def test_a_hung_start_is_reported_until_it_ends(driver, start, eventually):
         ({"gpus": 0}, "no GPU", "--gpus all"),
     ],
 )
-def test_a_failed_start_has_a_cause_and_a_remedy(driver, start, eventually, state, cause, remedy):
+def test_a_failed_start_has_a_cause_and_a_remedy(driver, start, state, cause, remedy):
     driver.update(state)
     report = eventually(start().latest)
     assert report.gpus == ()
@@ -239,17 +240,17 @@ def raising(name, error):
     ],
     ids=["no library", "not an NVMLError", "code 0", "no bindings"],
 )
-def test_the_bindings_may_fail_to_start(start, eventually, prelude, problem):
+def test_the_bindings_may_fail_to_start(start, prelude, problem):
     assert problem in eventually(start(prelude=prelude).latest).problem
 
 
 @pytest.mark.parametrize("error", ["NVMLLibraryMismatchError('too new')", "NVMLError(0)"])
-def test_the_bindings_may_fail_on_one_figure(start, eventually, error):
+def test_the_bindings_may_fail_on_one_figure(start, error):
     gpu = eventually(start(prelude=raising("nvmlDeviceGetPowerUsage", f"pynvml.{error}")).gpu)
     assert (gpu.status, gpu.power_w, gpu.temp_c) == ("ok", None, 35)
 
 
-def test_names_are_cleaned(driver, start, eventually):
+def test_names_are_cleaned(driver, start):
     names = [r"RTX \xf8\x954090", r"\xf8\x95\xa0", r"A\x1b100\x0a"]
     driver.update({"gpus": 3} | {f"gpu{n}.name": name for n, name in enumerate(names)})
     assert [gpu.name for gpu in eventually(start().latest).gpus] == ["RTX 4090", None, "A100"]

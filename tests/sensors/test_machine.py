@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpuwatch.sensors import machine
+from tests.support.sessions import eventually
 
 MIB = 1 << 20
 
@@ -63,7 +64,7 @@ class TestKnownMachine:
 
 
 @pytest.mark.parametrize("has_proc", [True, False])
-def test_this_machine(eventually, tmp_path, has_proc):
+def test_this_machine(tmp_path, has_proc):
     meter = machine.MachineMeter() if has_proc else machine.MachineMeter(tmp_path)
     reading = eventually(meter.read, lambda reading: reading.cpu_pct)
     assert len(reading.core_pct) == reading.cores

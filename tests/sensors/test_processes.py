@@ -10,6 +10,7 @@ import pytest
 
 from gpuwatch.sensors import process_tree
 from gpuwatch.sensors.processes import HostMeter
+from tests.support.sessions import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PSS and clocks")
 
@@ -82,7 +83,7 @@ def meter(host):
 
 
 @pytest.fixture
-def refreshed_mib(meter, host, eventually):
+def refreshed_mib(meter, host):
     def read():
         since = time.monotonic()
         meter.refresh()
@@ -148,7 +149,7 @@ def test_a_reading_older_than_asked_for_is_withheld(meter, host, refreshed_mib):
     assert meter.memory_mib(host.pid) == pytest.approx(mib, abs=5)
 
 
-def test_a_host_that_has_ended_has_no_figures(meter, host, refreshed_mib, eventually):
+def test_a_host_that_has_ended_has_no_figures(meter, host, refreshed_mib):
     refreshed_mib()
     host.kill()
     eventually(lambda: psutil.Process(host.pid).status() == psutil.STATUS_ZOMBIE)
@@ -167,7 +168,7 @@ def test_a_forgotten_host_has_no_figures(meter, host, refreshed_mib):
     assert (meter.cpu_seconds(host.pid), meter.memory_mib(host.pid)) == (None, None)
 
 
-def test_unasked_readings_are_as_rare_as_they_are_costly(host, monkeypatch, eventually):
+def test_unasked_readings_are_as_rare_as_they_are_costly(host, monkeypatch):
     cost_s, read_at = 0.002, []
 
     def costly_read(_):

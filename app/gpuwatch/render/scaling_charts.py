@@ -112,7 +112,7 @@ def _fit_and_intervals(series: Series, axis: XAxis) -> Iterator[Trace]:
     for point in points:
         if point.items_per_s_low is not None:
             ends = ((point.workers, point.items_per_s_low), (point.workers, point.items_per_s_high))
-            yield Trace(ends, ink)
+            yield Trace(ends, ink, "dotted")  # lighter than the line, as two visits make it wide
 
 
 def _labels(series: Series, now: Now | None) -> Iterator[Marker]:
