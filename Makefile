@@ -7,14 +7,17 @@ FREE_THREADED := .tools/python-3.14t
 # Without cached bytecode every start compiles gpuwatch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-gpu check format bench screenshots free-threaded-python clean
+.PHONY: run test test-slow test-gpu check format bench screenshots free-threaded-python clean
 
 run: $(VENV)/installed
 	@$(BIN)/gpuwatch $(ARGS)
 
 # Most tests wait on sleeping workers, so more of them run at once than there are cores.
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest --numprocesses 3 -m "not gpu" $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 -m "not gpu and not slow" $(ARGS)
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 -m "slow and not gpu" $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)

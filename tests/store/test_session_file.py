@@ -9,7 +9,7 @@ import pytest
 from gpuwatch.errors import UsageError
 from gpuwatch.records import events
 from gpuwatch.records.evidence import TimeSplit
-from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading
+from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading
 from gpuwatch.records.results import Limit, Point, Usl
 from gpuwatch.store import schema
 from gpuwatch.store.blocks import Block
@@ -23,6 +23,7 @@ def filled(kind, text, **given):
     values = {}
     for at, each in enumerate(fields(kind), 2):
         by_type = {"int": at, "float": at + 0.25, "bool": True, "str": f"{text}{at}"}
+        by_type["Mapping[str, float]"] = {text: at + 0.5}
         name = each.type.removesuffix(" | None")
         values[each.name] = given[each.name] if each.name in given else by_type[name]
     return kind(**values)
@@ -40,12 +41,14 @@ def whole_session(text="plain"):
         best_workers=2,
     )
     split = TimeSplit(running=0.5, core=0.125, gil=None, device=0.25, lock=0.0, other=0.125)
+    split = replace(split, communication=0.0)
+    card = filled(GpuReading, text, status="stale", processes=(filled(GpuProcess, text),))
     measured = second(
         5.0,
         filled(events.WorkerRow, text, worker=1, state="warming", split=split),
         row(2),
         machine=filled(MachineReading, text, core_pct=(0.0, 100.0)),
-        gpus=GpuReport((GpuReading(0), filled(GpuReading, text, status="stale")), text, text),
+        gpus=GpuReport((GpuReading(0), card), text, text),
         gpu=2,
         steps={1: steps_taking([5, 7])},
     )

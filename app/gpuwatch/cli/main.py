@@ -3,38 +3,50 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import io
 import os
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from gpuwatch.cli import fit, listing, run, sweep
 from gpuwatch.errors import UsageError, nearest
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run.run,
-    "sweep": sweep.sweep,
-    "list": listing.list_workloads,
-    "fit": fit.fit,
+# Each command's module and function. Only the one that is used gets imported.
+_COMMANDS = {
+    "run": "run:run",
+    "sweep": "sweep:sweep",
+    "list": "listing:list_workloads",
+    "monitor": "monitor:monitor",
+    "open": "opening:open_session",
+    "export": "export:export",
+    "report": "report:report",
+    "compare": "compare:compare",
+    "fit": "fit:fit",
+    "layers": "layers:layers",
+    "plan": "plan:plan",
+    "doctor": "doctor:doctor",
 }
 _OWN_OPTIONS = ("-h", "--help", "--version")
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(_command)
+
+def _app_for(first_argument: str) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(gpuwatch)
+    for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+        module, _, function = _COMMANDS[name].partition(":")
+        app.command(name)(getattr(importlib.import_module(f"gpuwatch.cli.{module}"), function))
+    return app
 
 
-@app.callback(invoke_without_command=True)
 def gpuwatch(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -68,7 +80,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(_with_command(sys.argv[1:]), prog_name="gpuwatch")
+        arguments = _with_command(sys.argv[1:])
+        _app_for(arguments[0])(arguments, prog_name="gpuwatch")
     except UsageError as error:
         from gpuwatch.render.lines import clean
 

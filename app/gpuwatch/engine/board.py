@@ -11,7 +11,7 @@ from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99, rank_of
 from gpuwatch.records import events
 from gpuwatch.records.events import Asked, Event, Logged, Second, WorkerRow, WorkerStatus
 from gpuwatch.records.results import Series
-from gpuwatch.records.snapshot import HISTORY_S, Mark, Moment, Snapshot, WorkerView
+from gpuwatch.records.snapshot import HISTORY_S, DeviceMoment, Mark, Moment, Snapshot, WorkerView
 from gpuwatch.records.steps import Ints
 from gpuwatch.render.names import short_workload
 
@@ -60,6 +60,7 @@ class Board:
         self._tracks: dict[int, _Track] = {}
         self._pooled = _Recent()
         self._history: deque[Moment] = deque(maxlen=HISTORY_S + 2)
+        self._device_history: deque[DeviceMoment] = deque(maxlen=HISTORY_S)
         self._marks: deque[Mark] = deque(maxlen=HISTORY_S)
         self._log: deque[Logged] = deque(maxlen=LOG_LINES)
 
@@ -90,6 +91,7 @@ class Board:
             series=tuple(self._series[number] for number in sorted(self._series)),
             workers=tuple(map(self._view, self._roster)),
             history=tuple(self._history),
+            device_history=tuple(self._device_history),
             marks=tuple(self._marks),
             log=tuple(self._log),
         )
@@ -124,6 +126,7 @@ class Board:
             gpus=second.gpus,
             gpu=card,
         )
+        self._device_history.append(DeviceMoment(second.elapsed_s, second.machine, second.gpus))
         if second.series != self._base.asked.series:
             return
         warm_ns = {worker: steps.latency_ns[steps.warm] for worker, steps in second.steps.items()}

@@ -11,6 +11,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from gpuwatch.engine.reaping import Reaper
 from gpuwatch.engine.request import Recipe
 from gpuwatch.host import bootstrap
 from gpuwatch.host.channel import Message, encode
+from gpuwatch.host.group import Membership
 from gpuwatch.host.reaper import MARK_VARIABLE
 from gpuwatch.host.ring import RING_BYTES, anonymous_file
 from gpuwatch.sensors.cgroup import oom_kills
@@ -36,6 +38,7 @@ class HostProcess:
         rendezvous_fds: Sequence[int],
         reaper: Reaper,
         on_message: Callable[[HostProcess, Message], None],
+        member: Membership | None = None,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._reaper = reaper
@@ -48,6 +51,7 @@ class HostProcess:
         self._timers: list[asyncio.TimerHandle] = []
         self.ending = False
         self.facts: dict[str, Any] | None = None  # known once the workload is loaded
+        shared_fds = [*rendezvous_fds, *([member.store_fd] if member else [])]
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as theirs:
             self.ring_fd = anonymous_file("gpuwatch-rings")
             on_failure.callback(os.close, self.ring_fd)
@@ -62,7 +66,7 @@ class HostProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=their_output,
                 stderr=their_output,
-                pass_fds=(their_socket.fileno(), self.ring_fd, *rendezvous_fds),
+                pass_fds=(their_socket.fileno(), self.ring_fd, *shared_fds),
                 env=_environment(recipe, self._mark),
                 start_new_session=True,
             )
@@ -82,6 +86,7 @@ class HostProcess:
             ring_fd=self.ring_fd,
             rendezvous=list(rendezvous_fds),
             across_hosts=recipe.mode != "thread",
+            member=member and asdict(member),
         )
 
     def new_ring_offset(self) -> int:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, cast, overload
 
 from gpuwatch.host.devices import Placement
+from gpuwatch.host.hooks import Hooks
 
 UNIT_ATTRIBUTE = "_gpuwatch_unit"
 DEFAULT_UNIT = "steps"
@@ -68,8 +69,14 @@ class Worker:
         _placement: Placement | None = None,
         _shelf: Shelf | None = None,
         _phase: Callable[[str], AbstractContextManager[None]] | None = None,
+        _hooks: Hooks | None = None,
+        _rank: int = 0,
+        _world_size: int = 1,
     ) -> None:
         self.index = _index
+        self.rank = _rank
+        self.world_size = _world_size
+        self._hooks = _hooks or Hooks()
         self._placement = _placement or Placement("cpu")
         self._shelf = _shelf or Shelf()
         self._phase = _phase

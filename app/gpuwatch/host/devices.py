@@ -18,6 +18,14 @@ def loaded_torch() -> ModuleType | None:
     return None if getattr(getattr(torch, "__spec__", None), "_initializing", False) else torch
 
 
+def import_torch(needed_for: str) -> ModuleType:
+    try:
+        import torch
+    except ModuleNotFoundError:
+        raise UsageError(f"{needed_for} needs PyTorch. Install it for {sys.executable}.") from None
+    return torch
+
+
 class Placement:
     """A worker's device. `auto` is settled only if the workload asks, as that takes torch."""
 

@@ -18,6 +18,12 @@ _MAX_CAUSE = 500
 _MAX_TRACE = 20_000
 
 
+def refusal(error: BaseException) -> dict[str, object]:
+    """The fields of a message that tells of an error."""
+    usage = isinstance(error, UsageError)
+    return {"cause": cause_of(error), "trace": trace_of(error), "usage": usage}
+
+
 def cause_of(error: BaseException) -> str:
     """One line for the worker's row."""
     if isinstance(error, UsageError):

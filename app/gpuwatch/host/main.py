@@ -16,11 +16,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import NoReturn
 
-from gpuwatch.errors import UsageError
+from gpuwatch.host.api import Worker
+from gpuwatch.host.calls import answer_call
 from gpuwatch.host.channel import Channel, Message
 from gpuwatch.host.cuda import select_device
-from gpuwatch.host.devices import require_device
-from gpuwatch.host.failures import cause_of, trace_of
+from gpuwatch.host.devices import Placement, require_device
+from gpuwatch.host.failures import refusal
+from gpuwatch.host.group import Membership, join_group
 from gpuwatch.host.interpreter import GilWatch, ThreadSettings
 from gpuwatch.host.loading import load_workload
 from gpuwatch.host.loads import make_load
@@ -41,7 +43,11 @@ class Host:
         gil = GilWatch()
         for device in order["devices"]:
             require_device(device)
-        select_device(order["devices"][0])
+        self._member = Membership(**order["member"]) if order["member"] else None
+        self._device: str = order["devices"][0]
+        if self._member:
+            self._device = join_group(self._member, order["devices"])
+        select_device(self._device)
         workload = load_workload(order["source"], order["name"], is_file=order["is_file"])
         self._commons = Commons(channel, workload, ThreadSettings(order["intra_op"]), gil)
         channel.send("loaded", description=asdict(workload.description), facts=gil.facts())
@@ -62,8 +68,18 @@ class Host:
             case "pause":
                 self._commons.paused = message["paused"]
                 self._call_all()
+            case "call":
+                self._call(message)
             case "quit":
                 self._quit()
+
+    def _call(self, message: Message) -> None:
+        rank, size = (self._member.rank, self._member.size) if self._member else (0, 1)
+        self._commons.settings.apply(self._device)
+        worker = Worker(
+            _index=rank, _placement=Placement(self._device), _rank=rank, _world_size=size
+        )
+        answer_call(self._commons.channel, worker, message)
 
     def _add(self, message: Message) -> None:
         self._runners = {number: run for number, run in self._runners.items() if run.is_alive()}
@@ -145,8 +161,7 @@ def main(channel_fd: int) -> NoReturn:
         try:
             host = Host(channel, order)
         except BaseException as error:
-            usage = isinstance(error, UsageError)
-            channel.send("refused", cause=cause_of(error), trace=trace_of(error), usage=usage)
+            channel.send("refused", **refusal(error))
         else:
             for message in messages:
                 host.obey(message)

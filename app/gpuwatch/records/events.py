@@ -12,7 +12,9 @@ from gpuwatch.records.readings import GpuReport, MachineReading
 from gpuwatch.records.results import Series
 from gpuwatch.records.steps import Steps
 
-State = Literal["starting", "warming", "running", "stalled", "paused", "stopping", "failed"]
+State = Literal[
+    "starting", "compiling", "warming", "running", "stalled", "paused", "stopping", "failed"
+]
 Level = Literal["output", "info", "warning", "error"]
 
 
@@ -97,6 +99,8 @@ class WorkerRow:
     memory_mib: float | None = None
     gpu: int | None = None
     split: TimeSplit | None = None
+    phases_ms: Mapping[str, float] | None = None  # the mean of each in a step
+    rank: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ class TimeSplit:
     device: float
     lock: float | None
     other: float  # sleep, I/O, and any wait with a timeout
+    communication: float | None = None  # in collectives, or waiting for the other ranks
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,15 @@ GpuStatus = Literal["ok", "stale", "lost"]
 
 
 @dataclass(frozen=True)
+class GpuProcess:
+    pid: int  # as the driver gives it, which in a container may be the outer machine's
+    name: str | None = None
+    mem_mib: float | None = None
+    util_pct: float | None = None
+    ours: bool | None = None  # None where the pid is not one that this process can see
+
+
+@dataclass(frozen=True)
 class GpuReading:
     """One card. Unless `status` is "ok", it has an identity and an age but no figures."""
 
@@ -27,6 +36,14 @@ class GpuReading:
     clock_mhz: float | None = None
     throttled: bool | None = None
     clock_events: int | None = None  # NVML's bit mask behind `throttled`
+    max_clock_mhz: float | None = None
+    mem_clock_mhz: float | None = None
+    # From GPM, on Hopper and later.
+    sm_pct: float | None = None
+    occupancy_pct: float | None = None
+    tensor_pct: float | None = None
+    dram_pct: float | None = None
+    processes: tuple[GpuProcess, ...] | None = None
 
 
 @dataclass(frozen=True)

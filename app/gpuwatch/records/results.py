@@ -50,6 +50,23 @@ class Point:
     sampled: bool | None = None  # latencies come from a sample of the steps
     round_ms: float | None = None
     empty_round_ms: float | None = None
+    # The mean time of each `worker.phase` in a step.
+    phases_ms: Mapping[str, float] | None = field(default=None, hash=False)
+    memory_per_worker_mib: float | None = None  # added by each worker beyond the smallest count
+    gpu_mem_per_worker_mib: float | None = None
+    peak_memory_mib: float | None = None
+    peak_gpu_mem_mib: float | None = None
+    throttled: bool | None = None  # the card's clock was cut
+    foreign_gpu_processes: int | None = None  # the most other programs on the card at once
+    background_steps_per_s: float | None = None
+    background_items_per_s: float | None = None
+    p50_without_background_ms: float | None = None
+    p99_without_background_ms: float | None = None
+    communication_pct: float | None = None  # of the ranks' time
+    straggler_rank: int | None = None
+    predicted_ms: float | None = None
+    # Where the workers' time went, in shares that sum to 1.
+    time_split: Mapping[str, float] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +104,7 @@ class Series:
     background: str | None = None
     gil: bool | None = None
     unit: str | None = None
+    compile_s: float | None = None  # the longest that a worker spent compiling
     points: tuple[Point, ...] = ()
     usl: Usl | None = None
     best_workers: int | None = None

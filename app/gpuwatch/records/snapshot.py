@@ -43,6 +43,13 @@ class Moment:
 
 
 @dataclass(frozen=True)
+class DeviceMoment:
+    elapsed_s: float
+    machine: MachineReading
+    gpus: GpuReport
+
+
+@dataclass(frozen=True)
 class Mark:
     elapsed_s: float
     label: str
@@ -60,6 +67,7 @@ class Snapshot:
     machine: MachineReading | None = None
     gpus: GpuReport = field(default_factory=GpuReport)
     gpu: GpuReading | None = None
+    device_history: tuple[DeviceMoment, ...] = ()  # the latest seconds, whatever series ran
     why_cpu: str | None = None
     sweep: SweepProgress | None = None
     log: tuple[Logged, ...] = ()  # the latest lines, one each

@@ -18,7 +18,7 @@ from gpuwatch.errors import UsageError
 from gpuwatch.records import events
 from gpuwatch.records.events import Event, Second, SeriesChanged, WorkerRow, WorkerStatus
 from gpuwatch.records.evidence import TimeSplit
-from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading
+from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading
 from gpuwatch.records.results import Limit, Point, Series, Usl
 from gpuwatch.store import schema
 from gpuwatch.store.blocks import Block, unpack
@@ -106,7 +106,7 @@ class _Reader:
             series = latest.get(row["series"], Series(series=row["series"]))
             points = {point.workers: point for point in series.points}
             for values in self._select("points", "WHERE answer = ?", row["id"]):
-                points[values["workers"]] = _build(Point, _with_bool(values, "sampled"))
+                points[values["workers"]] = _build(Point, values)
             latest[series.series] = replace(
                 _build(Series, vars(series) | json.loads(row["settings_json"] or "{}")),
                 points=tuple(points[count] for count in sorted(points)),
@@ -120,10 +120,7 @@ class _Reader:
         for second in self._in_order("seconds"):
             where = ("WHERE second = ?", second["id"])
             (machine,) = self._select("machine_readings", *where)
-            cards = (
-                _build(GpuReading, _with_bool(row, "throttled") | {"index": row["gpu"]})
-                for row in self._select("gpu_readings", *where)
-            )
+            cards = map(_gpu_reading, self._select("gpu_readings", *where))
             blocks = self._select("step_blocks", *where) if with_steps else []
             parts = {
                 "machine": _build(MachineReading, machine | {"core_pct": (*machine["core_pct"],)}),
@@ -142,13 +139,18 @@ class _Reader:
 
     def _select(self, table: str, clause: str = "", *values: object) -> list[_Row]:
         rows = self._database.execute(f"SELECT * FROM {table} {clause}", values).fetchall()
-        return [_with_texts(dict(row)) for row in rows]
+        return [_decoded(dict(row)) for row in rows]
 
 
-def _with_texts(row: _Row) -> _Row:
-    """Text that is not valid Unicode is stored as bytes."""
+def _decoded(row: _Row) -> _Row:
     for name, value in row.items():
-        if type(value) is bytes and name not in _BLOB_COLUMNS:
+        if value is None:
+            continue
+        if name in schema.JSON_COLUMNS:
+            row[name] = json.loads(value)
+        elif name in schema.BOOL_COLUMNS:
+            row[name] = bool(value)
+        elif type(value) is bytes and name not in _BLOB_COLUMNS:  # text that is not valid Unicode
             row[name] = value.decode(errors="surrogatepass")
     return row
 
@@ -164,12 +166,14 @@ def _unprefixed(kind: type[_Record], row: _Row, prefix: str) -> _Record | None:
     return None if None in values.values() else _build(kind, values)
 
 
-def _with_bool(row: _Row, name: str) -> _Row:
-    return row if row[name] is None else row | {name: bool(row[name])}
+def _gpu_reading(row: _Row) -> GpuReading:
+    if row.get("processes") is not None:
+        row["processes"] = tuple(_build(GpuProcess, each) for each in row["processes"])
+    return _build(GpuReading, row | {"index": row["gpu"]})
 
 
 def _worker_row(row: _Row) -> WorkerRow:
-    permille = {each.name: row[f"{each.name}_permille"] for each in fields(TimeSplit)}
+    permille = {each.name: row.get(f"{each.name}_permille") for each in fields(TimeSplit)}
     shares = {name: None if value is None else value / 1000 for name, value in permille.items()}
     split = None if shares["running"] is None else _build(TimeSplit, shares)
     return _build(WorkerRow, row | {"split": split})

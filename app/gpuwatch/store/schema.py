@@ -17,6 +17,9 @@ EVENT_KINDS = {
     "ended": events.SessionEnded,
 }
 
+JSON_COLUMNS = ("phases_ms", "time_split", "processes")
+BOOL_COLUMNS = ("sampled", "throttled")
+
 TABLES = """
 CREATE TABLE session (name TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
 
@@ -39,7 +42,12 @@ CREATE TABLE points (
     speedup REAL, efficiency REAL, errors INTEGER, cpu_pct REAL, memory_mib REAL,
     gpu_util_pct REAL, gpu_mem_mib REAL, gpu_power_w REAL, joules_per_step REAL,
     error TEXT, visits INTEGER, starved INTEGER, sampled INTEGER,
-    round_ms REAL, empty_round_ms REAL,
+    round_ms REAL, empty_round_ms REAL, phases_ms TEXT,
+    memory_per_worker_mib REAL, gpu_mem_per_worker_mib REAL,
+    peak_memory_mib REAL, peak_gpu_mem_mib REAL, throttled INTEGER, foreign_gpu_processes INTEGER,
+    background_steps_per_s REAL, background_items_per_s REAL,
+    p50_without_background_ms REAL, p99_without_background_ms REAL,
+    communication_pct REAL, straggler_rank INTEGER, predicted_ms REAL, time_split TEXT,
     PRIMARY KEY (answer, workers)
 ) WITHOUT ROWID;
 
@@ -60,6 +68,8 @@ CREATE TABLE gpu_readings (
     gpu INTEGER NOT NULL, uuid TEXT, name TEXT, status TEXT NOT NULL, age_s REAL NOT NULL,
     util_pct REAL, mem_mib REAL, mem_total_mib REAL, power_w REAL, power_limit_w REAL,
     energy_j REAL, temp_c REAL, clock_mhz REAL, throttled INTEGER, clock_events INTEGER,
+    max_clock_mhz REAL, mem_clock_mhz REAL,
+    sm_pct REAL, occupancy_pct REAL, tensor_pct REAL, dram_pct REAL, processes TEXT,
     PRIMARY KEY (second, node, gpu)
 ) WITHOUT ROWID;
 
@@ -70,6 +80,7 @@ CREATE TABLE worker_rows (
     cpu_pct REAL, memory_mib REAL, gpu INTEGER,
     running_permille INTEGER, core_permille INTEGER, gil_permille INTEGER,
     device_permille INTEGER, lock_permille INTEGER, other_permille INTEGER,
+    communication_permille INTEGER, phases_ms TEXT, rank INTEGER,
     PRIMARY KEY (second, worker)
 ) WITHOUT ROWID;
 

@@ -128,6 +128,8 @@ class SessionWriter:
 
 
 def _storable(value: Any) -> Any:
+    if isinstance(value, Mapping | tuple):
+        return json.dumps(value, default=vars, separators=(",", ":"))
     # An undecodable file name in an error message holds surrogates, which SQLite takes only
     # as bytes.
     if isinstance(value, str) and _SURROGATE.search(value):
