@@ -6,7 +6,7 @@ from gpuwatch.figures import UNKNOWN, figure, memory, percent, with_unit
 from gpuwatch.records.readings import GpuReading
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Line, Span, clean, join, wrap
-from gpuwatch.ui.meters import meter
+from gpuwatch.render.meters import meter
 from gpuwatch.ui.panel import Contents, Panel
 
 _LABEL_WIDTH = 7

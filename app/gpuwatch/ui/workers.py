@@ -10,8 +10,8 @@ from gpuwatch.figures import UNKNOWN, figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Snapshot, WorkerView
 from gpuwatch.render.columns import GAP, Column, lay_out
 from gpuwatch.render.lines import Line, Span, clean, join, pad, wrap
+from gpuwatch.render.meters import sparkline, split_bar
 from gpuwatch.render.palette import series_ink
-from gpuwatch.ui.meters import sparkline, split_bar
 from gpuwatch.ui.panel import Contents, ScrollingPanel, centred, more_note
 
 _STATE_INKS = {"running": "good", "failed": "bad bold", "stalled": "warn bold", "warming": "warn"}
