@@ -1,0 +1,5 @@
+"""`gpuwatch layers`."""
+
+
+def layers() -> None:
+    """Time a model's embedding, blocks and head, each alone."""
