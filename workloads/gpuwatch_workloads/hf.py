@@ -1,0 +1,109 @@
+"""Any model that transformers can load, from the Hub or from a folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import gpuwatch
+from gpuwatch.host.signature import AtLeast
+from gpuwatch_workloads.support import compiling, hub, kv_cache, pretrained, sizing, tasks
+from gpuwatch_workloads.support.jobs import Job
+from gpuwatch_workloads.support.memory import require_room, room_for
+
+_SMALLER = "Use a smaller model, dtype, batch or seq_len, or run fewer workers."
+
+
+@gpuwatch.workload(unit="tokens")
+def hf(
+    worker: gpuwatch.Worker,
+    model: Annotated[
+        str | None, "a Hub name or a folder; without one, a 6-layer GPT-2 with random weights"
+    ] = None,
+    task: Annotated[
+        Literal["forward", "generate", "train"], "generate and train need a causal model"
+    ] = "forward",
+    batch: Annotated[int, AtLeast(1), "sequences or images in a step"] = 1,
+    seq_len: Annotated[int, AtLeast(1), "tokens in a sequence or a prompt"] = 32,
+    new_tokens: Annotated[int, AtLeast(1), "tokens that generate adds to each prompt"] = 16,
+    dtype: Annotated[Literal["float32", "float16", "bfloat16"], "of the weights"] = "float32",
+    cache: Annotated[
+        Literal["auto", "none", "dynamic", "static"],
+        "key-value cache; auto is dynamic for generate, and otherwise none",
+    ] = "auto",
+    compile: compiling.Compile = "off",
+    weights: Annotated[
+        Literal["pretrained", "random"], "random downloads only the config"
+    ] = "pretrained",
+    trust_remote_code: Annotated[bool, "run the Python code that comes with the model"] = False,
+) -> Callable[[], Any]:
+    """A model from the Hugging Face Hub or a folder: a forward pass, generation or training."""
+    compiling.require_compiler(worker.device, compile)
+    if cache == "auto":
+        cache = "dynamic" if task == "generate" else "none"
+    blueprint = pretrained.blueprint(model, trust_remote_code)
+    job = Job(blueprint, task, batch, seq_len, new_tokens, dtype, cache)
+    what = f"{blueprint.name} with task={task}"
+    random = weights == "random"
+
+    def download(needed_bytes: int) -> None:
+        require_room(worker.device, needed_bytes, what, _SMALLER)  # not gigabytes for nothing
+        if model is not None and not random:
+            hub.fetch_weights(model, worker._hooks.note)
+
+    def build() -> Any:
+        import torch
+
+        built = blueprint.build(random=random, dtype=getattr(torch, dtype))
+        return built.to(worker.device).train(task == "train")
+
+    def build_to_share() -> Any:
+        download(job.weight_bytes + job.worker_bytes)
+        with sizing.room_to_build(worker, job.weight_bytes, job.weight_bytes, what, _SMALLER):
+            return build()
+
+    if task == "train":
+        download(job.worker_bytes)
+        with sizing.room_to_build(worker, job.weight_bytes, job.worker_bytes, what, _SMALLER):
+            stages = _tried_stages(worker, job, build(), compile)
+    else:
+        shared = worker.shared(build_to_share)
+        with room_for(worker, job.worker_bytes, what, _SMALLER):
+            stages = _tried_stages(worker, job, shared, compile)
+    worker.items_per_step = job.items
+
+    def step() -> Any:
+        for name, stage in stages.items():
+            with worker.phase(name):
+                result = stage()
+        return result
+
+    return stages["forward"] if task == "forward" else step
+
+
+def model_config(*, model: str | None = None, trust_remote_code: bool = False, **_: object) -> Any:
+    """The transformers config for the workload's parameters. No weights are downloaded."""
+    return pretrained.load_config(model, trust_remote_code)
+
+
+def _tried_stages(
+    worker: gpuwatch.Worker, job: Job, model: Any, mode: compiling.Mode
+) -> dict[str, compiling.Stage]:
+    """They have run once, so the worker holds its memory and the model takes these inputs."""
+    inputs = job.inputs(worker.device)
+    tokens = inputs.get("input_ids")
+    with pretrained.explained(
+        f"{job.model.name} fails on {'images' if job.takes_images else 'tokens'} alone",
+        "Try another cache, dtype or seq_len, or write a workload of your own for it.",
+    ):
+        empty_cache = kv_cache.empty_caches(model, job.cache, tokens, job.positions)
+        if job.task == "train":
+            stages = tasks.train(model, tokens, empty_cache, mode)
+        elif job.task == "generate":
+            stages = tasks.generate(model, tokens, job.new_tokens, empty_cache, mode)
+        else:
+            stages = tasks.forward(model, inputs, empty_cache, mode)
+        if mode == "off":
+            for stage in stages.values():
+                stage()
+        return dict(zip(stages, compiling.warmed(worker, mode, [*stages.values()]), strict=True))
