@@ -13,6 +13,7 @@ from gpuwatch.cli import options
 from gpuwatch.cli.options import option
 from gpuwatch.errors import UsageError
 
+_STDOUT = Path("-")
 _SMALLEST, _LARGEST = 1e-9, 1e15  # costs made of these stay finite
 
 
@@ -45,7 +46,7 @@ def plan(
         option("--output", "-o", metavar="FILE.json", help="Save the plan, for `burst` to run."),
     ] = None,
     dot: Annotated[
-        Path | None, option("--dot", metavar="FILE", help="Draw the plan as a Graphviz file.")
+        Path | None, option("--dot", metavar="FILE", help="Draw it for Graphviz; - is stdout.")
     ] = None,
     ascii_only: options.Ascii = False,
     as_json: options.Json = False,
@@ -55,7 +56,9 @@ def plan(
     from gpuwatch.analysis.planner import make_plan
     from gpuwatch.cli.printing import output_width, print_lines
     from gpuwatch.render.lines import Span, clean
-    from gpuwatch.render.plan_summary import caveats, plan_summary
+    from gpuwatch.render.plan_dot import plan_dot
+    from gpuwatch.render.plan_summary import plan_summary
+    from gpuwatch.render.plan_words import caveats
     from gpuwatch.store.plan_files import write_plan_files
     from gpuwatch.store.plan_profile import read_profile
 
@@ -67,13 +70,19 @@ def plan(
     _check("--limit", limit, _SMALLEST, "a ratio above 0, such as 2, or 1000 for hardly any limit")
     _check("--bandwidth", bandwidth, _SMALLEST, "GB a second, above 0, such as 266")
     _check("--latency", latency, 0, "microseconds, 0 or more, such as 40")
+    as_json, as_dot = as_json or output == _STDOUT, dot == _STDOUT
+    if as_json and as_dot:
+        raise UsageError("The JSON and the drawing cannot both go to stdout. Give --dot a file.")
+    output, dot = (None if path == _STDOUT else path for path in (output, dot))
     measured = read_profile(profile, seq_len=seq_len, world_size=world_size, on_note=note)
     saved = make_plan(measured, gpus, global_batch, limit, Network(bandwidth, latency))
     write_plan_files(saved, profile, output, dot)
     for caveat in caveats(saved):
         note(caveat)
-    if as_json:
-        print(saved.to_json(), end="", flush=True)
+    if as_json or as_dot:
+        # Graphviz reads UTF-8, whatever the locale.
+        sys.stdout.buffer.write((saved.to_json() if as_json else plan_dot(saved)).encode())
+        sys.stdout.flush()
         return
     print_lines(plan_summary(saved, output_width()), ascii_only=ascii_only)
     paths = [(kind, path) for kind, path in (("Plan", output), ("Graphviz", dot)) if path]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -66,8 +66,11 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"(?:[^\W_]|%|(?<=[0-9])\.(?=[0-9]))+", spaced))
 
 
-def read_table(path: Path) -> Table:
-    """The table in a file, or on standard input for `-`, without its titles and footers."""
+def read_table(path: Path, is_measurement: Callable[[Row], bool] = lambda row: False) -> Table:
+    """The table in a file, or on standard input for `-`, without its titles and footers.
+
+    `is_measurement` vouches for rows that might otherwise pass for totals or remarks.
+    """
     source = source_name(path)
     delimiter, rows = split_rows(read_text(path), source)
     sample = _rows_of_numbers(rows)
@@ -88,7 +91,7 @@ def read_table(path: Path) -> Table:
         names = [""] * Counter(len(row.cells) for row in sample).most_common(1)[0][0]
         body = [row for row in rows if row.line >= first.line or _has_plain_number(row)]
     header = tuple(name or f"column {index}" for index, name in enumerate(names, 1))
-    data, left_out = _data_rows(body, heading, numeric[0])
+    data, left_out = _data_rows(body, heading, numeric[0], is_measurement)
     for row in data:
         if len(row.cells) > len(header):
             raise UsageError(
@@ -132,7 +135,10 @@ def _names(heading: Sequence[Row]) -> list[str]:
 
 
 def _data_rows(
-    body: Sequence[Row], heading: Sequence[Row], first_numeric: int
+    body: Sequence[Row],
+    heading: Sequence[Row],
+    first_numeric: int,
+    is_measurement: Callable[[Row], bool],
 ) -> tuple[list[Row], list[Row]]:
     """The measurements, and the remarks and totals among them. Doubtful rows count as data."""
     repeated = {row.cells for row in heading}
@@ -149,7 +155,7 @@ def _data_rows(
         else:
             is_footer = last is not None and row.line > last.line and not _has_plain_number(row)
             is_data = not (is_footer or _SUMMARY.match(filled[0]))
-        (data if is_data else left_out).append(row)
+        (data if is_data or is_measurement(row) else left_out).append(row)
     return data, left_out
 
 
