@@ -9,6 +9,7 @@ import gpuwatch
 from gpuwatch.host.hooks import allows_ranks
 from gpuwatch.host.signature import AtLeast
 from gpuwatch_workloads.support.rank_rules import require_allowed, require_whole_heads
+from gpuwatch_workloads.support.sharding import read_sharding
 
 if TYPE_CHECKING:
     import torch
@@ -26,8 +27,6 @@ def model_config(*, hidden_size: int = _HIDDEN_SIZE, heads: int = _HEADS, **_: A
 
 
 def _why_not(params: Mapping[str, Any], ranks: int) -> str | None:
-    from gpuwatch_workloads.support.sharding import read_sharding
-
     require_whole_heads(params["hidden_size"], params["heads"])
     return read_sharding(params["plan"]).why_not(params["hidden_size"], params["heads"], ranks)
 
@@ -55,20 +54,19 @@ def bloom(
     import torch
 
     from gpuwatch_workloads.support import bloom_block, ranks
-    from gpuwatch_workloads.support.sharding import read_sharding
 
     sharding = read_sharding(plan)
     config = model_config(hidden_size=hidden_size, heads=heads)
     kind = getattr(torch, dtype)
-    remedy = "Lower hidden_size, batch or seq_len, or use a 16-bit dtype or more GPUs."
+    what, remedy = "This BLOOM block", "Lower hidden_size, batch or seq_len, or use a 16-bit dtype."
+    working = bloom_block.activation_bytes(config, batch, seq_len, kind, backward=backward)
 
     def build_block() -> Any:
-        needed = bloom_block.weight_bytes(config, sharding, worker.world_size, kind)
-        with ranks.room_for_all(worker, needed + working, "This BLOOM block", remedy):
+        needed = working + bloom_block.weight_bytes(config, sharding, worker.world_size, kind)
+        with ranks.room_for_all(worker, needed, what, remedy):
             return bloom_block.build(config, sharding, worker, kind)
 
-    working = bloom_block.activation_bytes(config, batch, seq_len, kind, backward=backward)
-    block = worker.shared(build_block)
+    block = build_block() if ranks.has_peers(worker) else worker.shared(build_block)
     hidden, arguments = bloom_block.inputs(block, batch, seq_len, worker)
     worker.items_per_step = batch * seq_len
 

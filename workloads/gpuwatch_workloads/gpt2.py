@@ -9,6 +9,7 @@ import gpuwatch
 from gpuwatch.figures import counted
 from gpuwatch.host.hooks import allows_ranks
 from gpuwatch.host.signature import AtLeast
+from gpuwatch_workloads.support.gpt2_sizes import POSITIONS, Sizes
 from gpuwatch_workloads.support.rank_rules import require_allowed, require_whole_heads
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ Heads = Annotated[int, AtLeast(1), "attention heads; they must divide hidden_siz
 VocabSize = Annotated[int, AtLeast(2), "tokens in the vocabulary; GPT-2 has 50257"]
 Dtype = Annotated[Literal["float32", "bfloat16"], "of weights, gradients and activations"]
 HIDDEN_SIZE, HEADS, VOCAB_SIZE = 256, 16, 4096
-POSITIONS = 1024
 
 
 def model_config(
@@ -77,7 +77,7 @@ def gpt2(
     vocab_size: VocabSize = VOCAB_SIZE,
     dtype: Dtype = "float32",
 ) -> Callable[[], torch.Tensor]:
-    """A training step of a small GPT-2: forward, backward and AdamW. DDP or FSDP2 on ranks."""
+    """A training step of a small GPT-2: forward, backward and Adam. DDP or FSDP2 on ranks."""
     params = {"hidden_size": hidden_size, "heads": heads, "batch": batch, "scaling": scaling}
     require_allowed(_why_not(params, worker.world_size))
     import torch
@@ -88,22 +88,20 @@ def gpt2(
         seq_len=seq_len, layers=layers, hidden_size=hidden_size, heads=heads, vocab_size=vocab_size
     )
     own_batch = batch if scaling == "weak" else batch // worker.world_size
-    sharded = parallel == "fsdp" and ranks.in_group()
-    needed = gpt2_model.training_bytes(
-        config, own_batch, seq_len, dtype, ranks=worker.world_size, sharded=sharded
-    )
-    remedy = "Lower batch, seq_len, layers, hidden_size or vocab_size."
-    with ranks.room_for_all(worker, needed, "Training this GPT-2", remedy):
-        model = gpt2_model.build(config, dtype)
-    model = gpt2_model.in_parallel(model, worker, parallel)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    first = worker.rank * own_batch
-    tokens = gpt2_model.sequences(config, range(first, first + own_batch), seq_len, worker.device)
+    sizes = Sizes(layers, hidden_size, vocab_size, config.n_positions, dtype)
+    needed = sizes.training(own_batch * seq_len, worker.world_size if parallel == "fsdp" else 1)
+    what, remedy = "Training this GPT-2", "Lower batch, seq_len, layers, hidden_size or vocab_size."
+    with ranks.room_for_all(worker, needed, what, remedy, staged_bytes=sizes.as_built):
+        model = gpt2_model.place(gpt2_model.build(config, dtype), worker, parallel)
+        optimizer = gpt2_model.adam_for(model)
+    rows = range(worker.rank * own_batch, (worker.rank + 1) * own_batch)
+    batches = gpt2_model.batches(config, rows, seq_len, worker.device)
     worker.items_per_step = worker.world_size * own_batch * seq_len
 
     def step() -> torch.Tensor:
         with worker.phase("forward"):
             optimizer.zero_grad()
+            tokens = next(batches)
             loss: torch.Tensor = model(tokens, labels=tokens).loss
         with worker.phase("backward"):
             torch.autograd.backward(loss)
