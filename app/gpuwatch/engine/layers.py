@@ -15,6 +15,7 @@ from gpuwatch.engine.request import Recipe
 from gpuwatch.errors import UsageError
 from gpuwatch.figures import counted
 from gpuwatch.records.layers import OPS, Cell, Grid, Layer, LayerProfile, Size
+from gpuwatch.records.workloads import as_text
 
 DEFAULT_GRID = Grid()
 _DEFAULT_BATCHES = (1, 2, 4)
@@ -40,8 +41,14 @@ async def profile_layers(
         description = await describe(recipe, reaper)
         chosen = [resolve(description, each) for each in alternatives(description, recipe.params)]
         grid = _filled_in(grid, chosen)
+        for name, first in chosen[0].items():
+            if name not in ("batch", "seq_len") and any(each[name] != first for each in chosen):
+                gathered.note(
+                    f"A profile is of one model, so only {name}={as_text(first)} is timed."
+                )
         for world_size in grid.world_sizes:
             await _profile_on(world_size, recipe, reaper, chosen[0], grid, gathered)
+        gathered.change(done=gathered.profile.total)
     except UsageError as error:
         gathered.change(error=str(error))
         raise

@@ -1,0 +1,1 @@
+"""The side of `gpuwatch layers` that runs in hosts, with torch."""
