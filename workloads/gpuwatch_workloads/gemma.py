@@ -90,10 +90,6 @@ def model_config(
     """The transformers config for the workload's parameters."""
     if head_dim % 2:
         raise gpuwatch.UsageError("head_dim must be even, since rotary embeddings pair its values.")
-    if hidden_size % heads:
-        raise gpuwatch.UsageError(
-            f"hidden_size ({hidden_size}) must be a multiple of heads ({heads})."
-        )
     from transformers import GemmaConfig
 
     return GemmaConfig(

@@ -1,8 +1,8 @@
 """What `reduce-overhead` does on CUDA, in a way that suits threads.
 
 torch's own mode keeps its graphs in thread-local state, which older versions set up only for the
-importing thread, so that any other asserts. Its graphs also hang off the one compiled function,
-where threads would overwrite each other's outputs. So each worker captures its own.
+thread that imports it, so that any other asserts (pytorch issue 123177). 2.13 mends that, but still
+captures during a later call, which here would be a step, beside running siblings.
 """
 
 from __future__ import annotations

@@ -42,7 +42,6 @@ def folder_of(model: str) -> Path:
     import huggingface_hub as hub
 
     with _explained(model):
-        hub.utils.validate_repo_id(model)  # type: ignore[attr-defined]
         # The cache first: 64 hosts would each ask the Hub, and a session must see one revision.
         cached = hub.try_to_load_from_cache(model, _CONFIG)
         if isinstance(cached, str):
@@ -72,6 +71,7 @@ def _download_weights(
     model: str, folder: Path, found: str | None, note: Callable[[str], None]
 ) -> str | None:
     import huggingface_hub as hub
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     def download(name: str, label: str) -> None:
         if not (folder / name).is_file():
@@ -83,7 +83,7 @@ def _download_weights(
     for name in [found] if found else _WEIGHTS:
         try:
             download(name, "downloading")
-        except hub.errors.RemoteEntryNotFoundError:
+        except RemoteEntryNotFoundError:
             continue
         if name.endswith(".json"):
             shards = sorted(set(json.loads((folder / name).read_text())["weight_map"].values()))
@@ -95,10 +95,10 @@ def _download_weights(
 
 def _ask_once(model: str, name: str, revision: str | None = None) -> None:
     """A download would retry for half a minute, and then hide the cause."""
-    import huggingface_hub as hub
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
-    url = hub.hf_hub_url(model, name, revision=revision)
-    hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+    url = hf_hub_url(model, name, revision=revision)
+    get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
 
 
 def _bar(label: str, note: Callable[[str], None]) -> Any:

@@ -59,9 +59,9 @@ def load_config(model: str | None, trust_remote_code: bool) -> Any:
     with explained(f"The config.json of '{model}' cannot be read", "Mend it, or fetch it again."):
         fields = json.loads((folder / "config.json").read_bytes())
         kind = fields.get("model_type")
-        if kind is None or kind in transformers.CONFIG_MAPPING and "auto_map" not in fields:
+        if kind is None or (kind in transformers.CONFIG_MAPPING and "auto_map" not in fields):
             return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        if kind in transformers.CONFIG_MAPPING or trust_remote_code and "auto_map" in fields:
+        if kind in transformers.CONFIG_MAPPING or (trust_remote_code and "auto_map" in fields):
             return transformers.AutoConfig.from_pretrained(**_where(model, trust_remote_code))
     if "auto_map" in fields:
         raise gpuwatch.UsageError(
