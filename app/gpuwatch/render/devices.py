@@ -46,8 +46,10 @@ def devices_page(
         return [*top, *cpu, *process_box(report.gpus, width, rest - cpu_rows)]
     if height is None:
         rest = max(rest, len(listed(report.gpus)) + FRAME_ROWS + 1)
-    blocks = [process_box(report.gpus, left, rest), machine_box(machine, history, right, rest)]
-    return [*top, *beside(blocks, (left, right))]
+    processes = process_box(report.gpus, left, rest)
+    cpu = machine_box(machine, history, right, rest)
+    cpu[-1:-1] = box((), [()] * (len(processes) - rest), right)[1:-1]  # as long as its neighbour
+    return [*top, *beside([processes, cpu], (left, right))]
 
 
 def _cards(tracks: Sequence[Track], width: int, room: int, most: int, *, grow: bool) -> list[Line]:

@@ -36,7 +36,7 @@ def gpu_box(track: Track, width: int, height: int) -> list[Line]:
     widths = (left_width, inner - _GAP - left_width)
     left = gauge_rows(activity[:shown], widths[0], _PERCENT_WIDTH, as_strips=as_strips)
     if len(activity) == 1 and gpu.status == "ok":
-        left += wrap((Span("SM and tensor n/a: they need Hopper or later", "muted"),), widths[0])
+        left += wrap((Span("SM and tensor: n/a", "muted"),), widths[0])
     right = gauge_rows(supply, widths[1], _SUPPLY_WIDTH, as_strips=as_strips)
     right.append(_memory_clock(gpu))
     body = beside([left[:shown], right[:shown]], widths, _GAP)

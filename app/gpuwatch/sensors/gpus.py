@@ -7,13 +7,14 @@ import time
 from dataclasses import dataclass, replace
 
 from gpuwatch.records.readings import GpuReading, GpuReport, GpuStatus
-from gpuwatch.sensors.nvml import Card, DriverError, open_driver
+from gpuwatch.sensors.card import Card
+from gpuwatch.sensors.nvml import DriverError, open_driver
 from gpuwatch.sensors.visible import find_gpu, first_visible
 
 __all__ = ["GpuPoller", "find_gpu", "first_visible"]
 
-_NO_ANSWER = "The NVIDIA driver is not answering. If this lasts, check that nvidia-smi works."
-_NO_CARD = "The NVIDIA driver found no GPU. In a container, pass --gpus all."
+NO_ANSWER = "The NVIDIA driver is not answering. If this lasts, check that nvidia-smi works."
+NO_CARD = "The NVIDIA driver found no GPU. In a container, pass --gpus all."
 
 
 @dataclass(frozen=True)
@@ -24,34 +25,35 @@ class _Sample:
 
 
 class GpuPoller:
-    """Polls on a thread of its own, so that no caller ever waits for the driver."""
+    """Polls each card on a thread of its own, so that a hung one holds up nobody else."""
 
     def __init__(self, interval_s: float = 0.5, stale_after_s: float = 2.5) -> None:
         self._interval_s = interval_s
         self._stale_after_s = stale_after_s
         self._closed = threading.Event()
         self._started_at: float | None = None
-        # Only the polling thread writes these, each in one assignment, so they need no lock.
+        # Each of these, and each card's sample, has one writer and one assignment: no lock.
+        self.cuda_version: str | None = None
         self._driver: str | None = None
         self._problem: str | None = None
         self._samples: dict[Card, _Sample] = {}
-        self._polled = False
 
     def start(self) -> None:
         if self._started_at is None:
             self._started_at = time.monotonic()
-            threading.Thread(target=self._run, name="gpu-poller", daemon=True).start()
+            threading.Thread(target=self._open, name="gpu-poller", daemon=True).start()
 
     def latest(self) -> GpuReport | None:
         """None until the first poll is over or overdue."""
         if self._problem:
             return GpuReport(problem=self._problem, driver=self._driver)
-        now = time.monotonic()
+        samples, now = self._samples.copy(), time.monotonic()
         overdue = self._started_at is not None and now - self._started_at > self._stale_after_s
-        if not (self._polled or overdue):
+        polled = samples and all(each.reading or each.lost for each in samples.values())
+        if not (polled or overdue):
             return None
-        gpus = tuple(self._as_of(now, card, sample) for card, sample in self._samples.items())
-        return GpuReport(gpus, None if gpus else _NO_ANSWER, self._driver)
+        gpus = tuple(self._as_of(now, card, sample) for card, sample in samples.items())
+        return GpuReport(gpus, None if gpus else NO_ANSWER, self._driver)
 
     def close(self) -> None:
         """Stop polling, without waiting for a call that may never return."""
@@ -64,25 +66,29 @@ class GpuPoller:
         status: GpuStatus = "lost" if sample.lost else "stale"
         return replace(card.identity(), status=status, age_s=age_s)
 
-    def _run(self) -> None:
+    def _open(self) -> None:
         try:
-            self._driver, cards = open_driver()
+            driver = open_driver()
         except DriverError as error:
             self._problem = str(error)
             return
-        if not cards:
-            self._problem = _NO_CARD
-            return
+        self._driver, self.cuda_version = driver.version, driver.cuda_version
+        if not driver.cards:
+            self._problem = NO_CARD
+        cards = [Card(driver.pynvml, index) for index in range(driver.cards)]
         self._samples = dict.fromkeys(cards, _Sample(time.monotonic()))
-        while not self._closed.is_set():
-            for card in cards:
-                self._samples = {**self._samples, card: self._sample(card)}
-            self._polled = True
-            self._closed.wait(self._interval_s)
+        for index, card in enumerate(cards):
+            name = f"gpu-poller-{index}"
+            threading.Thread(target=self._poll, args=(card,), name=name, daemon=True).start()
 
-    def _sample(self, card: Card) -> _Sample:
-        # Dated from before the calls, or figures read ahead of a long hang would pass for new.
-        began = time.monotonic()
-        if reading := card.read():
-            return _Sample(began, reading)
-        return _Sample(self._samples[card].taken_at, lost=True)
+    def _poll(self, card: Card) -> None:
+        while not self._closed.is_set():
+            # Dated from before the calls, or figures read ahead of a long hang would pass for new.
+            began = time.monotonic()
+            if reading := card.read():
+                self._samples[card] = _Sample(began, reading)
+            else:
+                self._samples[card] = _Sample(self._samples[card].taken_at, lost=True)
+            if time.monotonic() - began > self._stale_after_s:
+                card.start_afresh()
+            self._closed.wait(self._interval_s)

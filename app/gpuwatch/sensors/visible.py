@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gpuwatch.records.readings import GpuReading
 
+# A MIG instance's UUID tells nothing about its card's. UUIDs are unique, so one table serves all.
+_CARD_OF_INSTANCE: dict[str, str] = {}
+
+
+def note_instances(card_uuid: str, instance_uuids: Iterable[str]) -> None:
+    _CARD_OF_INSTANCE.update(dict.fromkeys(map(_bare, instance_uuids), _bare(card_uuid)))
+
 
 def find_gpu(gpus: Sequence[GpuReading], cuda_uuid: str) -> GpuReading | None:
-    """The card with this UUID. torch writes it bare, and NVML with GPU- or MIG- in front."""
-    wanted = _bare(cuda_uuid)
+    """The card that has this UUID, or holds the MIG instance that has.
+
+    torch writes a UUID bare, and NVML with GPU- or MIG- in front.
+    """
+    wanted = _CARD_OF_INSTANCE.get(_bare(cuda_uuid), _bare(cuda_uuid))
     return next((gpu for gpu in gpus if gpu.uuid and _bare(gpu.uuid) == wanted), None)
 
 
@@ -52,8 +62,11 @@ def _named(gpus: Sequence[GpuReading], entry: str) -> GpuReading | None:
 def _card_of_instance(gpus: Sequence[GpuReading], entry: str) -> GpuReading | None:
     if "/" in entry:  # the older form names its card: MIG-GPU-<uuid>/<instance>/<instance>
         return find_gpu(gpus, entry.partition("/")[0])
-    # The newer form has a UUID of its own, which tells nothing about its card.
-    return find_gpu(gpus, entry) or (gpus[0] if len(gpus) == 1 else None)
+    known = list(_CARD_OF_INSTANCE)  # a copy, since the poller may add to it
+    if len(matches := [uuid for uuid in known if uuid.startswith(_bare(entry))]) == 1:
+        return find_gpu(gpus, matches[0])
+    # A driver may refuse to list the instances.
+    return find_gpu(gpus, entry) or (gpus[0] if len(gpus) == 1 and not known else None)
 
 
 def _bare(uuid: str) -> str:
