@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from gpuwatch.engine.catalog import registered
 from gpuwatch.render.palette import LIGHT
 from gpuwatch.ui.app import Dashboard
 from tests.support.sessions import Running, step
@@ -51,7 +52,8 @@ def test_a_workload_is_chosen_and_mistakes_keep_the_dialog_open():
         await user.see("● thread")
         await user.press("o", *"pylop", "enter")
         await user.see("Did you mean 'pyloop'?")
-        await user.press("down", "down", "down", "tab", *"iterations=[/x]", "enter")
+        downs = ["down"] * (list(registered()).index("pyloop") + 1)
+        await user.press(*downs, "tab", *"iterations=[/x]", "enter")
         await user.see("iterations cannot be '[/x]'")
         await user.press("ctrl+u", *"iterations=500", "enter")
         await user.see("pyloop · thread", "● steps.py:nap", "◆ pyloop", "different units")
@@ -73,7 +75,7 @@ def test_help_defines_the_figures_and_pause_says_how_to_go_on():
 
 def test_the_log_follows_its_end_until_it_is_scrolled_back():
     async def script(user):
-        await user.press("3")
+        await user.press("5")
         await user.see("[bold]chatter")
         await user.press("pageup")
         await user.see(" more ─╯")
@@ -107,7 +109,7 @@ def test_every_tab_holds_at_any_size_and_in_the_light_theme():
         await user.see("● thread")
         for size in [(40, 10), (10, 3), (69, 19), (200, 60)]:
             await user.pilot.resize_terminal(*size)
-            for tab, title in (("2", "Points"), ("3", "Log"), ("1", "Workers")):
+            for tab, title in (("2", "Points"), ("5", "Log"), ("1", "Workers")):
                 await user.press(tab)
                 await user.see(*[f"─ {title} "] * (size[0] >= 40))
         await user.press("d")

@@ -3,12 +3,32 @@
 from __future__ import annotations
 
 import os
+import time
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 from gpuwatch.errors import UsageError
+from gpuwatch.store.database import Database
 from gpuwatch.store.files import SESSION_SUFFIX
+from gpuwatch.store.overview import Overview, overview_of
 
 _NAMES_OFFERED = 3
+_QUIET_S = 5.0  # a session commits every second
+_WAIT_FOR_A_COMMIT_S = 1.0
+
+State = Literal["ended", "recording", "cut short", "damaged", "unreadable"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listed:
+    path: Path
+    state: State
+    time: datetime | None = None
+    size_bytes: int | None = None
+    overview: Overview | None = None
+    problem: str | None = None  # why there is no overview
 
 
 def sessions_folder() -> Path:
@@ -29,6 +49,41 @@ def session_paths() -> list[Path]:
             f"Cannot read the folder {folder}: {error.strerror}. Give a session's path."
         ) from None
     return sorted(paths, key=lambda path: path.stem, reverse=True)
+
+
+def list_sessions() -> list[Listed]:
+    """The newest first. A file that cannot be read is listed with the reason."""
+    listed = map(_listed, session_paths())
+    return sorted(listed, key=lambda each: each.time.timestamp() if each.time else 0, reverse=True)
+
+
+def _listed(path: Path) -> Listed:
+    try:
+        facts = path.stat()
+    except OSError as error:
+        return Listed(path=path, state="unreadable", problem=f"{error.strerror}.")
+    size, when = facts.st_size, datetime.fromtimestamp(facts.st_mtime).astimezone()
+    try:
+        with Database(path, salvage=True, wait_s=_WAIT_FOR_A_COMMIT_S) as database:
+            found = overview_of(database)
+    except UsageError as error:
+        problem = str(error).replace(str(path), "this file")
+        return Listed(path=path, state="unreadable", time=when, size_bytes=size, problem=problem)
+    state = state_of(found, damaged=bool(database.damage))
+    return Listed(path=path, state=state, time=found.time or when, size_bytes=size, overview=found)
+
+
+def state_of(overview: Overview, *, damaged: bool) -> State:
+    if damaged or overview.ended:
+        return "damaged" if damaged else "ended"
+    return "recording" if is_being_written(overview.path) else "cut short"
+
+
+def is_being_written(path: Path) -> bool:
+    try:
+        return abs(time.time() - path.stat().st_mtime) < _QUIET_S
+    except OSError:
+        return False
 
 
 def find_session(name: str) -> Path:

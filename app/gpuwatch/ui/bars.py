@@ -15,12 +15,13 @@ from gpuwatch.render.names import short_workload
 from gpuwatch.render.sentences import answer, comparison
 from gpuwatch.ui.panel import Lines
 
-TABS = ("Live", "Scaling", "Log")
+TABS = ("Live", "Scaling", "Devices", "Layers", "Log")
 # Each key with its word, and how soon it goes when room is short.
 _KEYS = (
     ("+", "add", 0), ("-", "remove", 0), ("] [", "double, halve", 6), ("w", "count", 5),
     ("m", "mode", 1), ("s", "sweep", 1), ("o", "workload", 2), ("space", "pause", 4),
-    ("e", "export", 3), ("?", "help", 0), ("q", "quit", 0),
+    ("b", "background", 9), ("t", "trace", 8), ("l", "layers", 10), ("e", "export", 3),
+    ("c", "copy", 7), ("?", "help", 0), ("q", "quit", 0),
 )  # fmt: skip
 
 
@@ -63,8 +64,7 @@ class TopBar(Lines):
             (1, "" if rate is None else with_unit(rate, "steps/s"), "text bold"),
             (8, items, "text"),
             (5, f"p99 {duration(now.p99_ms)}" if now and now.p99_ms else "", "text"),
-            (0, "" if self.recording else "not recording", "bad bold"),
-            (6, f"{'● ' * self.recording}{clock(snapshot.elapsed_s)}", "muted"),
+            *self.status(snapshot),
         ]
         texts = [(4, "gpuwatch", "accent bold"), *settings, *figures]
         parts = [(rank, (Span(clean(text), ink),) if text else ()) for rank, text, ink in texts]
@@ -72,6 +72,13 @@ class TopBar(Lines):
         left = join(Span("  "), [name, join(Span(" · ", "muted"), kept[: len(settings)])])
         right = join(Span("   "), kept[len(settings) :])
         return [_left_and_right((Span(" "), *left), (Span(" "), *right, Span(" ")), width)]
+
+    def status(self, snapshot: Snapshot) -> list[tuple[int, str, str]]:
+        """The last parts of the line: how soon each goes, its text and its ink."""
+        return [
+            (0, "" if self.recording else "not recording", "bad bold"),
+            (6, f"{'● ' * self.recording}{clock(snapshot.elapsed_s)}", "muted"),
+        ]
 
 
 class TabBar(Lines):
@@ -105,7 +112,7 @@ def _tab_labels() -> list[str]:
 
 class AnswerBar(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        rows = wrap(_what_to_say(snapshot), width - 2)
+        rows = wrap(self.what_to_say(snapshot), width - 2)
         if verdict := comparison(snapshot.series):
             fits_below = len(rows) < height
             rows += wrap(verdict, width - 2) if fits_below else []
@@ -113,11 +120,14 @@ class AnswerBar(Lines):
             rows[height - 1 :] = [(*rows[height - 1], Span(" "), *rows[height])]
         return [(Span(" "), *row) for row in rows]
 
+    def what_to_say(self, snapshot: Snapshot) -> Line:
+        return _what_to_say(snapshot)
+
 
 def _what_to_say(snapshot: Snapshot) -> Line:
     states = [worker.state for worker in snapshot.workers]
     if failed := states.count("failed"):
-        remedy = " Press - to remove, r to try again, or 3 for the log."
+        remedy = " Press - to remove, r to try again, or 5 for the log."
         return (Span(f"{counted(failed, 'worker')} failed.", "bad bold"), Span(remedy))
     if snapshot.asked.paused:
         return (Span("Paused.", "warn bold"), Span(" Press space to go on."))
@@ -137,11 +147,15 @@ def _what_to_say(snapshot: Snapshot) -> Line:
 
 class KeyBar(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        parts = [
-            (rank, (Span(key, "accent bold"), Span(f" {_word(key, word, snapshot)}", "muted")))
-            for key, word, rank in _KEYS
-        ]
-        return [(Span(" "), *join(Span("  "), _without_least_needed(parts, 2, width)))]
+        keys = [(key, _word(key, word, snapshot), rank) for key, word, rank in _KEYS]
+        return [key_line(keys, width)]
+
+
+def key_line(keys: Sequence[tuple[str, str, int]], width: int) -> Line:
+    parts = [
+        (rank, (Span(key, "accent bold"), Span(f" {word}", "muted"))) for key, word, rank in keys
+    ]
+    return (Span(" "), *join(Span("  "), _without_least_needed(parts, 2, width)))
 
 
 def _word(key: str, word: str, snapshot: Snapshot) -> str:

@@ -16,4 +16,5 @@ COMMANDS: dict[str, Callable[[Controls], None]] = {
     "s": Controls.toggle_sweep,
     "r": Controls.retry_failed,
     "space": Controls.toggle_pause,
+    "b": lambda controls: controls.toggle_background(),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -12,20 +13,36 @@ from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Line, Span, pad, wrap
 from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
 
+_SHARED_KEYS = {
+    "e": "Export the session and its points as CSV, to the current folder.",
+    "c": "Copy the scaling table as Markdown, to the clipboard and to a temporary file.",
+    "1-5, tab": "Live, Scaling, Devices, Layers and Log. ↑, ↓ and the page keys scroll.",
+    "d": "Dark or light.",
+    "q, Ctrl+C": "Quit, and print the answer.",
+}
+LIVE_KEYS = {
+    "+ or =, -": "Add a worker, or remove one. Failed and stalled ones go first.",
+    "], [, w": "Double the count, halve it, or type one.",
+    "m": "Next mode: threads in one process, or a process each. Starts a new line.",
+    "o": "Choose a workload and its parameters. Starts a new line.",
+    "s": "Start or stop a sweep, which finds the best count by itself.",
+    "space": "Pause the workers, or let them go on.",
+    "r": "Replace the failed workers.",
+    "b": "Start or stop the background job.",
+    "t": "Capture a profiler trace of the selected worker.",
+    "l": "Time each layer of the model, and show the Layers tab.",
+    **_SHARED_KEYS,
+}
+REPLAY_KEYS = {
+    "space": "Play or pause. At the end, play again from the start.",
+    "←, →": "Back or on by 10 s, and with Shift by a minute. Or click or drag on the time bar.",
+    ", and .": "Back or on by a second.",
+    "p, n": "To the previous or the next change of count or series.",
+    "home, end": "To the start, or to the end. The end follows a session that is still recording.",
+    "<, >": "Slower or faster.",
+    **_SHARED_KEYS,
+}
 _SECTIONS = {
-    "Keys": {
-        "+ or =, -": "Add a worker, or remove one. Failed and stalled ones go first.",
-        "], [, w": "Double the count, halve it, or type one.",
-        "m": "Next mode: threads in one process, or a process each. Starts a new line.",
-        "o": "Choose a workload and its parameters. Starts a new line.",
-        "s": "Start or stop a sweep, which finds the best count by itself.",
-        "space": "Pause the workers, or let them go on.",
-        "r": "Replace the failed workers.",
-        "e": "Export the session and its points as CSV, to the current folder.",
-        "1 2 3, tab": "Live, Scaling and Log. The arrow and page keys scroll.",
-        "d": "Dark or light.",
-        "q, Ctrl+C": "Quit, and print the answer.",
-    },
     "Figures": {
         "step": "One timed call of the workload, up to the end of its GPU work.",
         "throughput": "Steps, or the workload's items, finished in a second by all workers.",
@@ -68,9 +85,13 @@ _TERM_WIDTH = 14
 
 
 class HelpPanel(ScrollingPanel):
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        super().__init__()
+        self._sections = {"Keys": keys, **_SECTIONS}
+
     def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
         rows: list[Line] = []
-        for heading, terms in _SECTIONS.items():
+        for heading, terms in self._sections.items():
             rows += [(), (Span(heading, "text bold"),)]
             for term, meaning in terms.items():
                 first, *rest = wrap((Span(meaning),), width - _TERM_WIDTH)
@@ -87,9 +108,9 @@ class HelpScreen(ModalScreen[None]):
         *SCROLL_KEYS,
     ]
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, keys: Mapping[str, str]) -> None:
         super().__init__()
-        self._panel = HelpPanel()
+        self._panel = HelpPanel(keys)
         self._panel.show(snapshot)
 
     def compose(self) -> ComposeResult:

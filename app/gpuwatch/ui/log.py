@@ -48,5 +48,7 @@ def _filling(log: tuple[Logged, ...], width: int, height: int) -> int:
 
 def _rows(entry: Logged, width: int) -> list[Line]:
     lead = f"{clock(entry.elapsed_s)} {entry.source:<{_SOURCE_WIDTH}} "
-    first, *rest = wrap((Span(clean(entry.text), _INKS[entry.level]),), width - len(lead))
+    first, *rest = wrap(
+        (Span(clean(entry.text), _INKS.get(entry.level, "text")),), width - len(lead)
+    )
     return [(Span(lead, "muted"), *first), *((Span(" " * len(lead)), *row) for row in rest)]

@@ -1,14 +1,22 @@
-"""The dashboard's themes, and the filter behind `--ascii`."""
+"""The themes, the filter behind `--ascii`, and an app that has both."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
+
 from rich.segment import Segment
+from textual.app import App
+from textual.binding import Binding, BindingType
 from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import Theme
 
 from gpuwatch.render.lines import to_ascii
 from gpuwatch.render.palette import DARK, LIGHT, Palette
+
+_Answer = TypeVar("_Answer")
 
 
 def _theme(name: str, palette: Palette, *, dark: bool) -> Theme:
@@ -41,3 +49,24 @@ class AsciiFilter(LineFilter):
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(to_ascii(text), style, control) for text, style, control in segments]
+
+
+class ThemedApp(App[_Answer]):
+    TITLE = "gpuwatch"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]
+
+    def __init__(self, *, ascii_only: bool = False) -> None:
+        self._ascii_filters = [AsciiFilter()] if ascii_only else []
+        super().__init__()
+        self.animation_level = "none"
+        self.register_theme(DARK_THEME)
+        self.register_theme(LIGHT_THEME)
+        asked_theme = self.get_theme(os.environ.get("TEXTUAL_THEME", "")) or DARK_THEME
+        self.theme = (DARK_THEME if asked_theme.dark else LIGHT_THEME).name
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii_filters]
+
+    def action_toggle_theme(self) -> None:
+        self.theme = (LIGHT_THEME if self.current_theme.dark else DARK_THEME).name

@@ -13,9 +13,11 @@ from textual.screen import Screen
 
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.ui import plots
-from gpuwatch.ui.bars import TABS, AnswerBar, KeyBar, TabBar, TopBar
+from gpuwatch.ui.bars import TABS, TabBar
 from gpuwatch.ui.commands import COMMANDS
 from gpuwatch.ui.device import DevicePanel
+from gpuwatch.ui.devices_tab import DevicesPanel
+from gpuwatch.ui.layers_tab import LayersPanel
 from gpuwatch.ui.log import LogPanel
 from gpuwatch.ui.panel import SCROLL_KEYS, Lines, Panel, ScrollingPanel
 from gpuwatch.ui.plots import PlotPanel
@@ -36,7 +38,10 @@ _ACTIONS = {
     "shift+tab,left": "next_tab(-1)",
     "w": "app.ask_count",
     "o": "app.ask_workload",
+    "t": "app.trace",
+    "l": "app.profile_layers",
     "e": "app.export",
+    "c": "app.copy_table",
     "d": "app.toggle_theme",
     "question_mark": "app.help",
     "q": "app.quit",
@@ -51,27 +56,29 @@ class MainScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-tiny"), (70, "-narrow"), (110, "-wide"), (160, "-vast")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-flat"), (20, "-short"), (30, "-tall")]  # noqa: RUF012
 
-    def __init__(self) -> None:
+    def __init__(self, top_bar: Lines, *bottom_bars: Lines, first_tab: str = "Live") -> None:
         super().__init__()
-        self.top_bar = TopBar()
         self._tab_bar = TabBar()
-        self._bars: list[Lines] = [self.top_bar, self._tab_bar, AnswerBar(), KeyBar()]
+        self._tab_bar.active = TABS.index(first_tab)
+        self._bars = [top_bar, self._tab_bar, *bottom_bars]
+        self._workers_row = Horizontal(id="workers-row")
+        self._points = PointsPanel()
         self._snapshot: Snapshot | None = None
         self._panels: list[list[Panel]] = []  # by tab
         self._panels_due = asyncio.Event()
 
     def compose(self) -> ComposeResult:
         yield from self._bars[:2]
-        with Vertical(id="live", classes="tab"):
+        with self._new_tab("Live"):
             with Horizontal(classes="plots"):
                 yield PlotPanel(plots.throughput)
                 with Vertical(classes="aside"):
                     yield PlotPanel(plots.latency_over_time)
                     yield PlotPanel(plots.load_over_time)
-            with Horizontal(id="workers-row"):
+            with self._workers_row:
                 yield WorkersPanel()
                 yield DevicePanel(classes="aside")
-        with Vertical(id="scaling", classes="tab hidden"):
+        with self._new_tab("Scaling"):
             with Horizontal(classes="plots major"):
                 yield PlotPanel(partial(plots.throughput, with_fits=True))
                 yield PlotPanel(plots.latency_by_workers)
@@ -79,10 +86,18 @@ class MainScreen(Screen[None]):
                 yield PlotPanel(plots.efficiency)
                 yield PlotPanel(plots.load_by_workers)
                 yield PlotPanel(plots.memory_by_workers)
-            yield PointsPanel()
-        with Vertical(id="log", classes="tab hidden"):
+            yield self._points
+        with self._new_tab("Devices"):
+            yield DevicesPanel()
+        with self._new_tab("Layers"):
+            yield LayersPanel()
+        with self._new_tab("Log"):
             yield LogPanel()
         yield from self._bars[2:]
+
+    def _new_tab(self, name: str) -> Vertical:
+        shown = name == TABS[self._tab_bar.active]
+        return Vertical(id=name.lower(), classes="tab" if shown else "tab hidden")
 
     @property
     def _tab(self) -> Vertical:
@@ -124,8 +139,8 @@ class MainScreen(Screen[None]):
         room = self.size.height
         points = sum(len(series.points) for series in snapshot.series)
         for table, rows, least, most in (
-            (self.query_one("#workers-row"), len(snapshot.workers), 8, room // 3),
-            (self.query_one(PointsPanel), points, 4, room // 4),
+            (self._workers_row, len(snapshot.workers), 8, room // 3),
+            (self._points, points, 4, room // 4),
         ):
             wanted = max(least, -(-rows // _ROWS_IN_STEPS_OF) * _ROWS_IN_STEPS_OF)
             height = min(wanted, max(3, most - _FRAME_AND_HEADER)) + _FRAME_AND_HEADER
