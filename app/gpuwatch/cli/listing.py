@@ -14,26 +14,23 @@ def list_workloads(
     ] = None,
 ) -> None:
     """Show the workloads and their parameters."""
-    from gpuwatch.cli.printing import print_lines
-    from gpuwatch.engine.catalog import find_workload, registered
-    from gpuwatch.engine.describe import describe_all
+    from gpuwatch.cli.printing import output_width, print_lines
+    from gpuwatch.engine.catalog import find_workload
+    from gpuwatch.engine.describe import describe_all, list_registered
     from gpuwatch.engine.request import Recipe
     from gpuwatch.errors import UsageError
-    from gpuwatch.render.lines import Line, Span, clean
-    from gpuwatch.render.workloads import parameter_lines
+    from gpuwatch.render.lines import Line, Span, wrap
+    from gpuwatch.render.workloads import workload_lines
 
-    targets = [find_workload(workload)] if workload else list(registered().values())
-    descriptions = describe_all([Recipe(target=target) for target in targets])
+    if workload:
+        (described,) = describe_all([Recipe(target=find_workload(workload))])
+        if isinstance(described, UsageError):
+            raise described
+    outcomes = {workload: described} if workload else list_registered()
     lines: list[Line] = []
-    for target, description in zip(targets, descriptions, strict=True):
-        name = Span(clean(target.label), "accent bold")
-        if isinstance(description, UsageError):
-            if workload:
-                raise description
-            lines += [(name, Span(f"  {clean(str(description))}", "bad")), ()]
-            continue
-        lines.append((name, Span(f"  {clean(description.summary)}")))
-        lines.append((Span(f"  Counts {clean(description.unit)}.", "muted"),))
-        lines += [*((Span("  "), *line) for line in parameter_lines(description)), ()]
+    width = output_width()
+    for name, outcome in outcomes.items():
+        lines += workload_lines(name, outcome, width)
+        lines.append(())
     hint = "Set a parameter with -p KEY=VALUE. Your own workload is file.py:NAME or module:NAME."
-    print_lines([*lines, (Span(hint, "muted"),)])
+    print_lines([*lines, *wrap((Span(hint, "muted"),), width)])
