@@ -58,7 +58,7 @@ def plan(
     from gpuwatch.render.lines import Span, clean
     from gpuwatch.render.plan_dot import plan_dot
     from gpuwatch.render.plan_summary import plan_summary
-    from gpuwatch.render.plan_words import caveats
+    from gpuwatch.render.plan_words import caveats, measuring_command
     from gpuwatch.store.plan_files import write_plan_files
     from gpuwatch.store.plan_profile import read_profile
 
@@ -87,6 +87,8 @@ def plan(
     print_lines(plan_summary(saved, output_width()), ascii_only=ascii_only)
     paths = [(kind, path) for kind, path in (("Plan", output), ("Graphviz", dot)) if path]
     lines = [(Span(f"{kind}: ", "muted"), Span(clean(str(path)))) for kind, path in paths]
+    if output and (command := measuring_command(saved, output)):
+        lines.append((Span("If the profile is of gpt2, measure it: ", "muted"), Span(command)))
     print_lines([(), *lines] if lines else [], ascii_only=ascii_only)
 
 

@@ -57,7 +57,7 @@ def _layers_table(saved: SavedPlan, width: int) -> list[Line]:
         Column("compute", times(lambda layer: layer.compute_ms), 4),
         Column("transfer", times(lambda layer: layer.transfer_ms), 4),
         Column("sync", times(lambda layer: layer.sync_ms), 4),
-        Column("ms", times(lambda layer: layer.ms, "text bold")),
+        Column("total ms", times(lambda layer: layer.ms, "text bold")),
         Column("amplification", amplifications),
         Column("data-parallel ms", [_total(each.ms for each in group) for group in baseline], 1),
         Column("its amplification", [_amplification(each, saved.limit) for each in baseline], 5),

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
+from pathlib import Path
+
 from gpuwatch.figures import duration, figure, percent
 from gpuwatch.records.plans import Plan, SavedPlan
-from gpuwatch.render.lines import Line, Span
+from gpuwatch.render.lines import Line, Span, clean
 
 
 def gpus_text(count: int) -> str:
@@ -70,3 +73,11 @@ def caveats(saved: SavedPlan) -> list[str]:
             f"plan stands for a group of {saved.world_size}."
         )
     return notes
+
+
+def measuring_command(saved: SavedPlan, path: Path) -> str | None:
+    """How to run the saved plan, if its layers could be those that `burst` has."""
+    ends = (saved.plan.layers[0].layer, saved.plan.layers[-1].layer)
+    if ends != ("embedding", "head") or (saved.world_size or 1) > 1:
+        return None
+    return clean(f"gpuwatch sweep burst -m rank -w {saved.gpus} -p {shlex.quote(f'plan={path}')}")

@@ -20,18 +20,17 @@ def read_profile(
     """The layers in the order of their rows. `seq_len` and `world_size` choose among several."""
     table = read_table(path, is_measurement=is_profile_row)
     source, rows = table.source, profile_rows(table)
+    if not rows:
+        raise UsageError(
+            f"{source} has no forward, backward or {BOTH} rows. A plan is for training, so give "
+            "a profile that has them."
+        )
     chosen = _choose(source, rows, {"seq_len": seq_len, "world_size": world_size})
     by_layer: dict[str, list[ProfileRow]] = {row.layer: [] for row in rows}
     for row in chosen:
-        if row.is_training:
-            by_layer[row.layer].append(row)
-    if not any(by_layer.values()):
-        raise UsageError(
-            f"{source} has no forward, backward or {BOTH} rows{_where(chosen[0])}. A plan is for "
-            "training, so give a profile that has them."
-        )
+        by_layer[row.layer].append(row)
     layers = tuple(_layer(source, name, own, _where(chosen[0])) for name, own in by_layer.items())
-    for note in (*table.notes, *_doubts_about_order(list(by_layer))):
+    for note in (*table.notes, *_holes(layers), *_doubts_about_order(list(by_layer))):
         on_note(note)
     return Profile(
         source=source, seq_len=chosen[0].seq_len, world_size=chosen[0].world_size, layers=layers
@@ -42,8 +41,7 @@ def _choose(
     source: str, rows: Sequence[ProfileRow], wanted: dict[str, int | None]
 ) -> Sequence[ProfileRow]:
     def values(name: str) -> list[int]:
-        training = [row for row in rows if row.is_training] or rows
-        return sorted({getattr(row, name) for row in training} - {None})
+        return sorted({getattr(row, name) for row in rows} - {None})
 
     def option(name: str) -> str:
         return "--" + name.replace("_", "-")
@@ -70,7 +68,7 @@ def _choose(
             f"{source} has {' and '.join(map(has, several))}{given}. Choose one with "
             f"{' and '.join(map(option, several))}."
         )
-    return [row for row in rows if row.is_training] or rows
+    return rows
 
 
 def _where(row: ProfileRow) -> str:
@@ -136,6 +134,15 @@ def _size(source: str, rows: Sequence[ProfileRow], column: str) -> float:
             f"different {column}: {value:.15g} and {getattr(other, column):.15g}. Correct one."
         )
     return value
+
+
+def _holes(layers: Sequence[ProfiledLayer]) -> list[str]:
+    return [
+        f"Layer '{layer.name}' lacks a time at batch {batch}. Such gaps are interpolated."
+        for layer in layers
+        for batch in layer.untimed
+        if layer.covers(batch)
+    ][:1]
 
 
 def _doubts_about_order(names: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -18,6 +19,8 @@ _TRAINING_OPS = ("forward", "backward", BOTH)
 _OPS = {words(op): op for op in (*_TRAINING_OPS, "prefill", "decode", "optimizer")}
 _NEEDED = ("layer", "op", "batch", "mean_ms", "param_bytes", "output_bytes_per_sample")
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
+_NO_TIME = re.compile(r"nan|oom|out of memory", re.IGNORECASE)
+_UNIT_WORDS = re.compile(r" (bytes|b|count|size|samples|tokens|ranks|name)\b")
 _BYTES_PER_UNIT = {
     **dict.fromkeys(("", "b", "byte", "bytes"), 1.0),
     **{f"{prefix}b": 1000.0**power for power, prefix in enumerate("kmg", 1)},
@@ -37,30 +40,30 @@ class ProfileRow:
     param_bytes: float | None
     output_bytes_per_sample: float | None
 
-    @property
-    def is_training(self) -> bool:
-        return self.op in _TRAINING_OPS
-
 
 def is_profile_row(row: Row) -> bool:
     """Whether it names an op, and so is a measurement even if its layer is called `sum`."""
     return not row.cells[0].startswith(("#", "//")) and any(map(_op, row.cells))
 
 
-def profile_rows(table: Table) -> list[ProfileRow]:
-    layer, op, batch, mean, params, output = _columns(table)
-    for row in table.rows:
+def profile_rows(whole: Table) -> list[ProfileRow]:
+    """The forward and backward rows. Nothing in the others can matter, so they are not read."""
+    layer, op, batch, mean, params, output = _columns(whole)
+    for row in whole.rows:
         if not row.cell(layer):
-            raise table.complaint(row, layer, "is empty. Name the layer on each of its rows.")
+            raise whole.complaint(row, layer, "is empty. Name the layer on each of its rows.")
         if not _op(row.cell(op)):
             hint = nearest(row.cell(op), _OPS.values(), "ops")
-            raise table.complaint(row, op, f"is not an op. {hint}")
-    # A file that was cut short, or rows that lost a cell, would put numbers in the wrong column.
-    timed = replace(table, rows=tuple(row for row in table.rows if not is_blank(row.cell(mean))))
-    for row in timed.rows:
-        if len(row.cells) <= max(params, output) and _op(row.cell(op)) in ("forward", BOTH):
-            column = max(params, output)
-            raise table.complaint(row, column, "is empty. Fill it in, with 0 if there are none.")
+            raise whole.complaint(row, op, f"is not an op. {hint}")
+    training = (row for row in whole.rows if _op(row.cell(op)) in _TRAINING_OPS)
+    table = replace(whole, rows=tuple(_without_excuse(row, mean) for row in training))
+    _refuse_cut_row(table, op, mean)
+    used = {row.cell(layer) for row in table.rows}
+    if unused := next((row for row in whole.rows if row.cell(layer) not in used), None):
+        table.notes.append(
+            f"Left out layers with no forward or backward rows, such as '{unused.cell(layer)}' "
+            f"on line {unused.line}."
+        )
     cells = zip(
         table.rows,
         _counts(table, batch),
@@ -89,18 +92,43 @@ def profile_rows(table: Table) -> list[ProfileRow]:
 
 @lru_cache(maxsize=1024)
 def _op(cell: str) -> str | None:
-    return _OPS.get(words(cell))
+    return _OPS.get(words(unicodedata.normalize("NFKC", cell)))
+
+
+def _without_excuse(row: Row, mean: int) -> Row:
+    if not _NO_TIME.fullmatch(row.cell(mean)):
+        return row
+    return Row(row.line, (*row.cells[:mean], "", *row.cells[mean + 1 :]))
+
+
+def _refuse_cut_row(table: Table, op: int, mean: int) -> None:
+    """A file that was cut short may end in the middle of a number."""
+    if not table.rows or is_blank((last := table.rows[-1]).cell(mean)):
+        return
+    others = [len(row.cells) for row in table.rows[:-1] if row.cell(op) == last.cell(op)]
+    if len(last.cells) < min(others, default=0):
+        raise UsageError(
+            f"{table.source}, line {last.line} has fewer cells than the rows above, as if the "
+            "file were cut short. Fill them in, or copy the file again."
+        )
+
+
+def _find(table: Table, name: str) -> int | None:
+    """The column of this name, even with a unit after it, or `mean` in another unit of time."""
+    if (exact := table.find(name)) is not None:
+        return exact
+
+    def fits(own: str) -> bool:
+        if name == "mean_ms":
+            return set(words(own).split()) - {time_unit(own)} == {"mean"}
+        return _UNIT_WORDS.sub("", words(own)) == _UNIT_WORDS.sub("", words(name))
+
+    found = [index for index, own in enumerate(table.header) if fits(own)]
+    return found[0] if len(found) == 1 else None
 
 
 def _columns(table: Table) -> list[int]:
-    found = {name: table.find(name) for name in _NEEDED}
-    if found["mean_ms"] is None:  # it may be in another unit: mean (s)
-        means = [
-            index
-            for index, name in enumerate(table.header)
-            if words(name) in ("mean", f"mean {time_unit(name)}")
-        ]
-        found["mean_ms"] = means[0] if len(means) == 1 else None
+    found = {name: _find(table, name) for name in _NEEDED}
     if missing := [name for name, column in found.items() if column is None]:
         raise UsageError(
             f"{table.source} is not a layer profile: it has no column {', '.join(missing)}. "
@@ -119,7 +147,7 @@ def _counts(table: Table, column: int) -> list[int]:
 
 def _optional_counts(table: Table, name: str) -> list[int | None]:
     """A column that a profile may lack or leave empty, but not fill in only here and there."""
-    column = table.find(name)
+    column = _find(table, name)
     if column is None or all(is_blank(row.cell(column)) for row in table.rows):
         return [None] * len(table.rows)
     return list(_counts(table, column))

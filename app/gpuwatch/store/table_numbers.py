@@ -60,13 +60,19 @@ def whole_numbers(
 
 def quantities(table: Table, column: int) -> list[Quantity | None]:
     """Each row's number, 0 or more, with its unit as written; None where the cell is blank."""
-    numerals = [_numeral(table, row, column) for row in table.rows]
-    filled = [(row, found) for row, found in zip(table.rows, numerals, strict=True) if found]
+    cells = [row.cell(column) for row in table.rows]
+    first_rows: dict[str, Row] = {}  # long tables repeat themselves, so each text is read once
+    for cell, row in zip(cells, table.rows, strict=True):
+        first_rows.setdefault(cell, row)
+    filled = [
+        (row, found) for row in first_rows.values() if (found := _numeral(table, row, column))
+    ]
     doubtful = next((row for row, found in filled if len(found.values) > 1), None)
     mark: Mark = "point"
     if doubtful is not None:
         mark = _decimal_mark(table, column, [found for _, found in filled], doubtful)
-    return [(_value(found, mark), found.unit) if found else None for found in numerals]
+    read = {row.cell(column): (_value(found, mark), found.unit) for row, found in filled}
+    return [read.get(cell) for cell in cells]
 
 
 def _numeral(table: Table, row: Row, column: int) -> Numeral | None:

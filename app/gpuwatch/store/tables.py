@@ -16,7 +16,7 @@ from gpuwatch.store.table_text import read_text, source_name
 _SUMMARY = re.compile(
     r"(grand |sub)?totals?\b|(sum|average|avg|mean|median|min|max|best|notes?|source)\b", re.I
 )
-_UNIT = re.compile(r"[(\[].*[)\]]|[mµμun]?s|\w*/(s|sec)|[rqt]ps|count|[#%-]|", re.I)
+_UNIT = re.compile(r"[(\[].*[)\]]|[mµμun]?s|\w*/(s|sec)|[rqt]ps|count|bytes|[#%-]|", re.I)
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A|#{3,}")
 _ONLY_NUMBERS = re.compile(r"[0-9][-+0-9.,;|\s]*")
 
