@@ -28,6 +28,8 @@ def sweep(
     intra_op: int = 1,
     load: str = "loop",
     python: _PathLike | Sequence[_PathLike] = (),
+    share_weights: bool = False,
+    background: str | None = None,
     max_p99: str | float | None = None,
     seconds: float | None = None,
     repeats: int = DEFAULT_REPEATS,
@@ -60,6 +62,8 @@ def sweep(
         intra_op=intra_op,
         load=load,
         pythons=_texts(python) if python else (),
+        share_weights=share_weights,
+        background=background,
         max_p99=None if max_p99 is None else str(max_p99),
     )
     plan = SweepPlan(parse_counts(",".join(_texts(workers))), seconds, repeats)

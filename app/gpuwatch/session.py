@@ -12,11 +12,14 @@ import contextlib
 import resource
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from gpuwatch.engine import describe as describing
 from gpuwatch.engine.board import Board
+from gpuwatch.engine.catalog import find_workload
 from gpuwatch.engine.controls import Controls
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.params import RawParams
@@ -28,6 +31,7 @@ from gpuwatch.errors import UsageError
 from gpuwatch.records import events
 from gpuwatch.records.results import Result
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.records.workloads import Description
 from gpuwatch.store.background import BackgroundWriter, Writer
 from gpuwatch.store.csv_tables import SessionCsv
 from gpuwatch.store.files import RunFiles, export_csvs
@@ -73,6 +77,9 @@ class Session:
         self._emit(started)
         if files.warning:
             self._rig.log("warning", files.warning)
+        recipes = request.recipes
+        if plan and recipes[0].share_weights and not any(r.shares_weights for r in recipes):
+            self._rig.log("warning", "--share-weights is for processes. Add --mode process.")
         threading.Thread(target=self._run, args=(request, plan), name="engine", daemon=True).start()
 
     def snapshot(self) -> Snapshot:
@@ -104,6 +111,17 @@ class Session:
 
     def choose(self, workload: str, params: RawParams) -> concurrent.futures.Future[None]:
         return asyncio.run_coroutine_threadsafe(self._controls.choose(workload, params), self._loop)
+
+    def describe(self, workload: str) -> concurrent.futures.Future[Description]:
+        async def one() -> Description:
+            recipe = replace(self.recipe, target=find_workload(workload))
+            return await describing.describe(recipe, self.reaper)
+
+        return asyncio.run_coroutine_threadsafe(one(), self._loop)
+
+    def describe_registered(self) -> concurrent.futures.Future[dict[str, Description | UsageError]]:
+        work = describing.describe_registered(self.recipe, self.reaper)
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def export(self) -> tuple[Path, Path]:
         """Write both CSVs to the current folder. It takes a while for a long session."""

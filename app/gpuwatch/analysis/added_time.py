@@ -8,7 +8,7 @@ from typing import Literal
 from gpuwatch.records.evidence import HANDOVER_S, Evidence, TimeSplit
 from gpuwatch.records.results import Point
 
-Cause = Literal["work", "core", "gil", "device", "lock", "other"]
+Cause = Literal["work", "core", "gil", "device", "lock", "communication", "other"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Observed:
             "gil": split.gil or 0.0,
             "device": split.device,
             "lock": (split.lock or 0.0) + timed,
+            "communication": split.communication or 0.0,
             "other": split.other - timed,
         }
 

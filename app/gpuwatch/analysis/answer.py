@@ -66,6 +66,26 @@ def with_speedups(points: Iterable[Point]) -> tuple[Point, ...]:
     return tuple(map(against_base, ordered))
 
 
+def with_memory_per_worker(points: Sequence[Point]) -> tuple[Point, ...]:
+    """What each worker beyond the smallest measured count adds. The points are in rising count."""
+
+    def added(point: Point, reading: str) -> float | None:
+        base = next((each for each in points if getattr(each, reading) is not None), point)
+        if base is point or getattr(point, reading) is None:
+            return None
+        grown_mib: float = getattr(point, reading) - getattr(base, reading)
+        return grown_mib / (point.workers - base.workers)
+
+    return tuple(
+        replace(
+            point,
+            memory_per_worker_mib=added(point, "memory_mib"),
+            gpu_mem_per_worker_mib=added(point, "gpu_mem_mib"),
+        )
+        for point in points
+    )
+
+
 def best_workers(
     points: Sequence[Point], *, max_p99_ms: float | None = None, fixed_rate: bool = False
 ) -> int | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from gpuwatch.analysis import verdicts
 from gpuwatch.analysis.added_time import Cause, Growth
 from gpuwatch.records.results import Limit, Series
@@ -23,6 +25,12 @@ def find_cause(series: Series, growth: Growth) -> Limit:
 
     if cause == "device" and added[cause] >= total / 2:
         return _device_limit(series, growth)
+    if series.mode == "rank" and added[cause] >= total / 2 and _has_a_core_each(series, growth):
+        # Collectives compute too, and may be what fills the cores.
+        if cause == "communication":
+            return verdicts.communication(series, growth.top)
+        if cause in ("work", "other"):
+            return verdicts.undivided(series, growth)
     # With every core at real work, no other cure would help, whatever the threads queue on.
     if limit := _capacity_limit(series, growth, cause):
         return limit
@@ -47,7 +55,18 @@ def find_cause(series: Series, growth: Growth) -> Limit:
     return _dominant_limit(series, growth, cause)
 
 
+def _has_a_core_each(series: Series, growth: Growth) -> bool:
+    """Ranks that sleep or wait for a card need none. Others wait for a peer that has none."""
+    top, machine = growth.top, growth.top.evidence.machine
+    cores = min(machine.cores or math.inf, machine.quota_cores or math.inf)
+    return top.workers * (series.intra_op or 1) <= cores or top.used_cores < cores / 2
+
+
 def _dominant_limit(series: Series, growth: Growth, cause: Cause) -> Limit:
+    if cause == "communication":
+        if _has_a_core_each(series, growth):
+            return verdicts.communication(series, growth.top)
+        return verdicts.core_queue(series, growth.top)
     if cause == "gil":
         return verdicts.gil(series, growth)
     if cause == "core":

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import TypeVar
 
 from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99
 from gpuwatch.analysis.intervals import interval
+from gpuwatch.analysis.ranks import straggler
 from gpuwatch.analysis.windows import Window
 from gpuwatch.records.evidence import Evidence
 from gpuwatch.records.results import Point, PointStatus
 
+_Number = TypeVar("_Number", int, float)
 _FULLY_BUSY = 0.99
 _POISSON_DEVIATIONS = 3.5
 
@@ -48,6 +52,13 @@ class Tally:
     gpu_power_w: Mean = Mean()
     counter_power_w: Mean = Mean()  # from the energy counter: joules over seconds
     empty_round_ms: Mean = Mean()
+    peak_memory_mib: float | None = None
+    peak_gpu_mem_mib: float | None = None
+    throttled: Mean = Mean()  # 1 for each reading in which the clock was cut
+    foreign_gpu_processes: int | None = None
+    background_steps: Mean = Mean()  # over seconds
+    background_items: Mean = Mean()
+    rank_waits: tuple[Mean, ...] = ()  # each rank's share of time in communication
 
     def __add__(self, later: Tally) -> Tally:
         return Tally(
@@ -65,12 +76,32 @@ class Tally:
             gpu_power_w=self.gpu_power_w + later.gpu_power_w,
             counter_power_w=self.counter_power_w + later.counter_power_w,
             empty_round_ms=self.empty_round_ms + later.empty_round_ms,
+            peak_memory_mib=most(self.peak_memory_mib, later.peak_memory_mib),
+            peak_gpu_mem_mib=most(self.peak_gpu_mem_mib, later.peak_gpu_mem_mib),
+            throttled=self.throttled + later.throttled,
+            foreign_gpu_processes=most(self.foreign_gpu_processes, later.foreign_gpu_processes),
+            background_steps=self.background_steps + later.background_steps,
+            background_items=self.background_items + later.background_items,
+            rank_waits=tuple(
+                earlier + then
+                for earlier, then in zip_longest(
+                    self.rank_waits, later.rank_waits, fillvalue=Mean()
+                )
+            ),
         )
 
-    def point(self, workers: int, *, rate: float | None = None, in_rounds: bool = False) -> Point:
+    def point(
+        self,
+        workers: int,
+        *,
+        rate: float | None = None,
+        in_rounds: bool = False,
+        as_group: bool = False,
+    ) -> Point:
+        at_once = 1 if as_group else workers  # steps under way
         point = Point(
             workers=workers,
-            status=self._status(workers, rate),
+            status=self._status(at_once, rate),
             errors=self.errors,
             error=self.error,
             visits=len(self.visit_rates),
@@ -82,6 +113,9 @@ class Tally:
         low, high = interval(work.items_per_s, self.visit_rates) or (None, None)
         power_w = self.counter_power_w.value or self.gpu_power_w.value
         cpu_s = evidence.host_cpu_s if evidence.seconds else None
+        split = evidence.threads.split(evidence.device_wait_s)
+        shares = {k: v for k, v in vars(split).items() if v is not None} if split else {}
+        waits = {rank: each.value or 0.0 for rank, each in enumerate(self.rank_waits)}
         return replace(
             point,
             steps=round(work.steps),
@@ -103,8 +137,18 @@ class Tally:
             joules_per_step=None if power_w is None else power_w / steps_per_s,
             starved=self.starved,
             sampled=work.sampled,
-            round_ms=1000 * workers / steps_per_s if in_rounds else None,
+            round_ms=1000 * at_once / steps_per_s if in_rounds else None,
             empty_round_ms=self.empty_round_ms.value,
+            phases_ms=work.phases_ms,
+            peak_memory_mib=self.peak_memory_mib,
+            peak_gpu_mem_mib=self.peak_gpu_mem_mib,
+            throttled=self.throttled.total > 0 if self.throttled.weight else None,
+            foreign_gpu_processes=self.foreign_gpu_processes,
+            background_steps_per_s=self.background_steps.value,
+            background_items_per_s=self.background_items.value,
+            communication_pct=100 * shares["communication"] if "communication" in shares else None,
+            straggler_rank=straggler(waits),
+            time_split={part: round(share, 4) for part, share in shares.items()} or None,
         )
 
     def _status(self, workers: int, rate: float | None) -> PointStatus:
@@ -120,6 +164,10 @@ class Tally:
         arrived = rate * self.work.seconds
         fell_short = self.work.steps < arrived - _POISSON_DEVIATIONS * math.sqrt(arrived)
         return needs_more_workers or fell_short
+
+
+def most(*values: _Number | None) -> _Number | None:
+    return max((value for value in values if value is not None), default=None)
 
 
 def _least(*values: float | None) -> float | None:

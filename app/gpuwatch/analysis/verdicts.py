@@ -16,6 +16,7 @@ _CAUSES: dict[Cause, str] = {
     "gil": "the GIL",
     "device": "the device",
     "lock": "locks",
+    "communication": "communication",
     "other": "sleep or I/O",
 }
 
@@ -55,6 +56,25 @@ def lock(series: Series, growth: Growth) -> Limit:
     evidence = f"{_count(series, top.workers)} wait on a lock or queue {waited} of the time"
     advice = "Hold the lock for less of the step, or give each worker its own resource."
     return _limit("lock", evidence + _foreign(top), advice)
+
+
+def communication(series: Series, top: Observed) -> Limit:
+    waited = _share(top.shares["communication"])
+    evidence = f"{_count(series, top.workers)} spend {waited} of the time in collectives"
+    advice = "Give each rank more work per collective: a larger batch, or fewer ranks."
+    if (rank := top.point.straggler_rank) is not None:
+        evidence = f"{_count(series, top.workers)} wait {waited} of the time, for rank {rank}"
+        advice = f"Find what slows rank {rank}, or share the work out evenly."
+    return _limit("communication", evidence + _foreign(top), advice)
+
+
+def undivided(series: Series, growth: Growth) -> Limit:
+    evidence = (
+        f"{_count(series, growth.top.workers)} together spend {_times(1 / growth.efficiency)} the "
+        f"time on an item that {growth.base.workers} did, and not in collectives"
+    )
+    advice = "Split more of the step between the ranks, and count the whole group's items."
+    return _limit("unknown", evidence + _foreign(growth.top), advice)
 
 
 def full_cores(series: Series, top: Observed, cores: int) -> Limit:

@@ -19,6 +19,7 @@ class Window:
     latency: Histogram = field(default_factory=Histogram)  # of the steps that ended in it
     service_ns: float = 0.0  # their latency without the time in a queue
     sampled: bool = False
+    phases_ns: dict[str, float] = field(default_factory=dict)  # summed over the same steps
 
     @property
     def items_per_s(self) -> float:
@@ -35,6 +36,16 @@ class Window:
         self.latency.merge(other.latency)
         self.service_ns += other.service_ns
         self.sampled |= other.sampled
+        self.add_phases(other.phases_ns)
+
+    def add_phases(self, totals_ns: dict[str, float], weight: int = 1) -> None:
+        for name, total_ns in totals_ns.items():
+            self.phases_ns[name] = self.phases_ns.get(name, 0.0) + total_ns * weight
+
+    @property
+    def phases_ms(self) -> dict[str, float] | None:
+        count = self.latency.count
+        return {name: ns / count / 1e6 for name, ns in self.phases_ns.items() if count} or None
 
     @classmethod
     def of(cls, windows: Iterable[Window]) -> Window:
@@ -89,6 +100,7 @@ class WorkDone:
             weight = round(steps.count / len(steps))
             window.latency.add(steps.latency_ns[ended], weight)
             window.service_ns += float((steps.end_ns - steps.start_ns)[ended].sum()) * weight
+            window.add_phases(steps.phase_totals_ns(ended), weight)
             window.sampled |= steps.sampled
         self._uncounted = [steps for steps in self._uncounted if steps.end_ns[-1] > edge_ns]
         self._counted_to_ns = edge_ns

@@ -19,7 +19,10 @@ Workload = Annotated[
     ),
 ]
 Mode = Annotated[
-    str, option("--mode", "-m", metavar="MODE", help="thread, process, or thread,process for both.")
+    str,
+    option(
+        "--mode", "-m", metavar="MODE", help="thread, process or rank; thread,process for both."
+    ),
 ]
 Device = Annotated[
     str, option("--device", "-d", metavar="DEVICE", help="auto, cpu, cuda, cuda:0,cuda:1, mps...")
@@ -35,6 +38,13 @@ Load = Annotated[
 Pythons = Annotated[
     list[str] | None,
     option("--python", metavar="PATH", help="The workers' interpreter. Repeat it to compare."),
+]
+ShareWeights = Annotated[
+    bool, option("--share-weights", help="Process workers map one copy of the weights.")
+]
+Background = Annotated[
+    str | None,
+    option("--background", metavar="WORKLOAD", help="A low-priority job beside the measured one."),
 ]
 MaxP99 = Annotated[
     str | None,

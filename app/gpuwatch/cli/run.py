@@ -27,6 +27,8 @@ def run(
     intra_op: options.IntraOp = 1,
     load: options.Load = "loop",
     pythons: options.Pythons = None,
+    share_weights: options.ShareWeights = False,
+    background: options.Background = None,
     max_p99: options.MaxP99 = None,
     csv: options.Csv = None,
     session: options.SessionFile = None,
@@ -47,6 +49,8 @@ def run(
         load=load,
         pythons=pythons or (),
         max_p99=max_p99,
+        share_weights=share_weights,
+        background=background,
     )
     count = parse_count(workers)
     files = RunFiles(workload, session, csv)

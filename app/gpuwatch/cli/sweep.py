@@ -21,6 +21,8 @@ def sweep(
     intra_op: options.IntraOp = 1,
     load: options.Load = "loop",
     pythons: options.Pythons = None,
+    share_weights: options.ShareWeights = False,
+    background: options.Background = None,
     max_p99: options.MaxP99 = None,
     seconds: Annotated[
         float | None,
@@ -53,6 +55,8 @@ def sweep(
         load=load,
         pythons=pythons or (),
         max_p99=max_p99,
+        share_weights=share_weights,
+        background=background,
     )
     plan = SweepPlan(parse_counts(workers), seconds, repeats)
     files = RunFiles(workload, session, csv)

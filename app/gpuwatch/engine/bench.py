@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+from pathlib import Path
 
 from gpuwatch.engine.crew import Crew
 from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.meter import Meter
 from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.rows import RowBook
+from gpuwatch.engine.worker import WorkerHandle
 from gpuwatch.records.events import Roster, Second, SeriesChanged, WorkerStatus
-from gpuwatch.records.results import Series
 from gpuwatch.sensors.gpus import first_visible
 
 _CLOSING_POLL_S = 0.02
@@ -26,11 +27,10 @@ class Bench:
         self.last_step_ns = rig.now_ns()
         self._rig = rig
         self._max_p99_ms = max_p99_ms
-        self._rows = RowBook(rig)
+        self._rows = RowBook(rig, fixed_rate=curve.fixed_rate)
         self._second_from_ns = rig.now_ns()
         self._count = 0
         self._roster: tuple[WorkerStatus, ...] | None = None
-        self._series: Series | None = None
         self._settings: tuple[object, ...] = (None, None)
 
     def resize(self, count: int) -> None:
@@ -45,6 +45,13 @@ class Bench:
         self.meter.end_visit()
         self.crew.set_paused(paused)
         self.publish_series()
+
+    def trace(self, worker: WorkerHandle, path: Path) -> None:
+        assert worker.host
+        self.meter.end_visit()
+        worker.trace_path = path
+        worker.host.send("trace", worker=worker.number, path=str(path))
+        self.publish_roster()
 
     def tick(self) -> None:
         crew, read_ns = self.crew, self._rig.now_ns()
@@ -73,10 +80,11 @@ class Bench:
         if self.curve.device is None:
             return
         self._settings = (self.curve.device, self.curve.facts.get("gil"))
-        series = self.curve.series(self._max_p99_ms)
-        if series != self._series:
-            self._series = series
-            self._rig.emit(SeriesChanged(elapsed_s=self._rig.elapsed_s(), series=series))
+        for curve in (self.curve, self.curve.twin):  # each tells what the other's points cost
+            series = curve.series(self._max_p99_ms) if curve and curve.device else None
+            if curve and series and series != curve.published:
+                curve.published = series
+                self._rig.emit(SeriesChanged(elapsed_s=self._rig.elapsed_s(), series=series))
 
     def close_second(self) -> None:
         """Call right after a tick."""
@@ -88,6 +96,8 @@ class Bench:
         self.crew.fleet.log_output()
         self.meter.show_visit()
         self.publish_series()
+        if self.crew.background:
+            rig.emit(self.crew.background.close_second())
         first = first_visible(gpus.gpus) if recipe.devices == ("auto",) else None
         cards = (row.gpu for row in rows if row.gpu is not None)
         rig.emit(
@@ -97,7 +107,7 @@ class Bench:
                 series=self.curve.number,
                 workers=self._count,
                 # Each row is written out with its series' settings, so those must be known.
-                rows=rows if self._series else (),
+                rows=rows if self.curve.published else (),
                 machine=rig.machine.read(),
                 gpus=gpus,
                 gpu=next(cards, first.index if first else None),
@@ -111,12 +121,18 @@ class Bench:
         crew = self.crew
         crew.dismiss(crew.workers)
         crew.fleet.quit()
+        if background := crew.background:
+            background.quit()
         limit_ns = self._rig.now_ns() + _CLOSING_LIMIT_NS
         self.tick()
-        while crew.fleet.hosts and self._rig.now_ns() < limit_ns:
+        while (
+            crew.fleet.hosts or (background and background.own_pid)
+        ) and self._rig.now_ns() < limit_ns:
             await asyncio.sleep(_CLOSING_POLL_S)
             self.tick()
         crew.fleet.abandon()
         self.tick()
         self.close_second()
-        crew.fleet.rendezvous.close()
+        if background:
+            background.close()
+        crew.fleet.close()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99, rank_of
+from gpuwatch.analysis.ranks import group_steps, straggler
 from gpuwatch.records import events
 from gpuwatch.records.events import Asked, Event, Logged, Second, WorkerRow, WorkerStatus
 from gpuwatch.records.results import Series
@@ -49,6 +50,7 @@ class _Track:
     recent: _Recent = field(default_factory=_Recent)
     history_ms: deque[float | None] = field(default_factory=lambda: deque(maxlen=HISTORY_S))
     row: WorkerRow | None = None
+    last_stepped: WorkerRow | None = None
     items_per_step: float = 0.0
 
 
@@ -84,12 +86,24 @@ class Board:
                 self._on_logged(event)
             case events.SweepProgress():
                 self._base = replace(base, sweep=event if event.running else None)
+            case events.BackgroundRan() if current:
+                self._base = replace(base, background=event)
+            case events.Traced():
+                self._base = replace(base, trace=event)
+            case events.LayersProfiled():
+                self._base = replace(base, layers=event.profile)
 
     def snapshot(self) -> Snapshot:
+        views = tuple(map(self._view, self._roster))
+        waits = {
+            v.rank: v.split.communication or 0.0 for v in views if v.split and v.rank is not None
+        }
+        if (slowest := straggler(waits)) is not None:
+            views = tuple(replace(view, straggler=view.rank == slowest) for view in views)
         return replace(
             self._base,
             series=tuple(self._series[number] for number in sorted(self._series)),
-            workers=tuple(map(self._view, self._roster)),
+            workers=views,
             history=tuple(self._history),
             device_history=tuple(self._device_history),
             marks=tuple(self._marks),
@@ -100,9 +114,11 @@ class Board:
         before, self._base = self._base.asked, replace(self._base, asked=asked)
         if asked.series != before.series:
             self._roster, self._tracks, self._pooled = (), {}, _Recent()
-            self._base = replace(self._base, why_cpu=None)
+            self._base = replace(self._base, why_cpu=None, background=None)
             same = asked.workload == before.workload
             label = asked.mode if same else short_workload(asked.workload)
+            if asked.background != before.background:
+                label = "+background" if asked.background else "-background"
         elif asked.workers != before.workers:
             for recent in (self._pooled, *(track.recent for track in self._tracks.values())):
                 recent.start_afresh()
@@ -134,11 +150,15 @@ class Board:
         for row in second.rows:
             track = self._tracks[row.worker]
             track.row = row
+            track.last_stepped = row if row.steps else track.last_stepped
             track.items_per_step = row.items / row.steps if row.steps else track.items_per_step
             if row.worker in warm_ns:
                 track.recent.add(warm_ns[row.worker])
             track.history_ms.append(track.recent.p50_ms if row.state in _AT_WORK else None)
-        if warm_ns:
+        if warm_ns and self._base.asked.mode == "rank":
+            if merged := group_steps(list(second.steps.values())):
+                self._pooled.add(merged.latency_ns[merged.warm])
+        elif warm_ns:
             self._pooled.add(np.concatenate(list(warm_ns.values())))
         self._history.append(self._moment(second, card.util_pct if card else None))
 
@@ -150,11 +170,12 @@ class Board:
         cpu = [row.cpu_pct for row in rows if row.cpu_pct is not None]
         memory = [row.memory_mib for row in rows if row.memory_mib is not None]
         one_host = self._base.asked.mode == "thread"
+        total = min if self._base.asked.mode == "rank" else sum  # a group's step counts once
         return Moment(
             elapsed_s=second.elapsed_s,
             series=second.series,
-            steps_per_s=sum(paces.values()) if paces else None,
-            items_per_s=sum(items) if paces else None,
+            steps_per_s=total(paces.values()) if paces else None,
+            items_per_s=total(items) if paces else None,
             p50_ms=self._pooled.p50_ms if at_work else None,
             p99_ms=self._pooled.p99_ms if at_work else None,
             gpu_util_pct=gpu_util_pct,
@@ -179,6 +200,8 @@ class Board:
             state=status.state,
             age_s=None if since_s is None else max(0.0, self._base.elapsed_s - since_s),
             cause=status.cause,
+            note=status.note,
+            rank=status.rank,
             history_ms=tuple(track.history_ms),
         )
         if row is None or status.state not in (*_AT_WORK, "stalled"):
@@ -190,4 +213,6 @@ class Board:
             p99_ms=track.recent.p99_ms,
             cpu_pct=row.cpu_pct,
             split=row.split,
+            mean_ms=track.last_stepped.mean_ms if track.last_stepped else None,
+            phases_ms=track.last_stepped.phases_ms if track.last_stepped else None,
         )

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 
 from gpuwatch.analysis.answer import rank_series
 from gpuwatch.engine.catalog import find_workload
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.describe import describe
+from gpuwatch.engine.layers import profile_layers
 from gpuwatch.engine.options import MAX_WORKERS, MODES
 from gpuwatch.engine.params import RawParams, alternatives
 from gpuwatch.engine.request import Recipe, Request, SweepPlan
 from gpuwatch.engine.sweeper import Sweeper
 from gpuwatch.errors import UsageError
+from gpuwatch.records.events import LayersProfiled
+from gpuwatch.records.layers import LayerProfile
 
 
 class Controls:
@@ -21,6 +27,8 @@ class Controls:
         self._engine = engine
         self._recipes = request.recipes
         self._sweep: asyncio.Task[None] | None = None
+        self._background = request.recipes[0].background
+        self._profiling: asyncio.Task[None] | None = None
         self._series_from = 0  # the first series of the workload that is chosen
 
     def set_count(self, count: int) -> None:
@@ -32,7 +40,12 @@ class Controls:
         fewest = 0 if in_trouble or not engine.workers else 1
         if count > MAX_WORKERS:
             engine.rig.log("warning", f"The limit is {MAX_WORKERS} workers.")
-        engine.ask(workers=max(fewest, min(count, MAX_WORKERS)))
+        count = max(fewest, min(count, MAX_WORKERS))
+        if engine.curve.why_skipped(count):
+            engine.rig.log("warning", engine.curve.skipping(count))
+            direction = 1 if count > engine.workers else -1
+            count = engine.curve.next_size(count, direction) or engine.workers
+        engine.ask(workers=count)
 
     def add(self, change: int) -> None:
         self.set_count(self._engine.workers + change)
@@ -53,7 +66,53 @@ class Controls:
 
     def next_mode(self) -> None:
         recipe = self._engine.curve.recipe
-        self._start(replace(recipe, mode=MODES[(MODES.index(recipe.mode) + 1) % len(MODES)]))
+        modes = [each for each in MODES if (each, recipe.load.kind) != ("rank", "serial")]
+        self._start(replace(recipe, mode=modes[(modes.index(recipe.mode) + 1) % len(modes)]))
+
+    def toggle_background(self) -> None:
+        """With and without it are two series, and going back adds to the earlier one."""
+        engine, curve = self._engine, self._engine.curve
+        self.stop_sweep()
+        job = None if curve.recipe.background else self._background or find_workload("matmul")
+        engine.ask(curve=curve.twin or engine.new_curve(replace(curve.recipe, background=job)))
+
+    def trace(self, number: int | None) -> None:
+        """Of that worker, or else of the first that is running."""
+        bench, log = self._engine.bench, self._engine.rig.log
+        workers = bench.crew.staying if bench else []
+        chosen = [each for each in workers if each.number == number] or workers
+        worker = next((each for each in chosen if each.state == "running"), None)
+        if any(each.trace_path for each in workers):
+            log("warning", "A trace is being taken already.")
+        elif bench is None or worker is None:
+            log("warning", "Only a worker that is running can be traced.")
+        else:
+            try:
+                bench.trace(worker, _claim_trace_file())
+            except UsageError as error:
+                log("warning", str(error))
+
+    def profile_layers(self) -> None:
+        """Starts the profile, or stops the one under way."""
+        if not (self._profiling and self._profiling.cancel()):
+            self.stop_sweep()
+            self._profiling = self._engine.spawn(self._run_profile())
+
+    async def _run_profile(self) -> None:
+        engine, was_paused = self._engine, self._engine.paused
+
+        def show(profile: LayerProfile) -> None:
+            engine.rig.emit(LayersProfiled(elapsed_s=engine.rig.elapsed_s(), profile=profile))
+
+        recipe = replace(engine.curve.recipe, mode="thread", background=None)
+        engine.ask(paused=True)  # they would take its cores, and it theirs
+        try:
+            await profile_layers(recipe, engine.rig.reaper, show)
+        except UsageError as error:
+            engine.rig.log("warning", str(error))
+        finally:
+            if not engine.stopping:
+                engine.ask(paused=was_paused)
 
     async def choose(self, workload: str, params: RawParams) -> None:
         """Raises `UsageError` before anything that is running has been touched."""
@@ -92,6 +151,7 @@ class Controls:
         recipes = self._recipes
         if len({recipe.mode for recipe in recipes}) == 1:  # no modes to compare: `m` chooses
             recipes = tuple(replace(each, mode=engine.curve.recipe.mode) for each in recipes)
+        recipes = tuple(replace(r, background=engine.curve.recipe.background) for r in recipes)
         sweeper = Sweeper(engine, recipes, SweepPlan(), engine.curves[self._series_from :])
         try:
             await sweeper.run()
@@ -103,3 +163,20 @@ class Controls:
         if ranking.winner:
             winner = engine.curves[ranking.winner.series - 1]
             engine.ask(curve=winner, workers=ranking.winner_workers)
+
+
+def _claim_trace_file() -> Path:
+    stem = f"gpuwatch-{datetime.now():%Y%m%d-%H%M%S}"
+    for number in itertools.count(1):
+        try:
+            path = Path(f"{stem}{f'-{number}' * (number > 1)}-trace.json").absolute()
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write a trace to the current folder: {error.strerror}. "
+                "Make it writable, and press t again."
+            ) from None
+        break
+    return path

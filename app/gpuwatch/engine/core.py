@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Coroutine
+from dataclasses import replace
 from typing import Any
 
 from gpuwatch.engine.bench import Bench
@@ -51,11 +52,18 @@ class Engine:
             mode=self.curve.recipe.mode,
             workers=self.workers,
             paused=self.paused,
+            background=background.label if (background := self.curve.recipe.background) else None,
         )
 
     def new_curve(self, recipe: Recipe) -> Curve:
-        self.curves.append(Curve(len(self.curves) + 1, recipe))
-        return self.curves[-1]
+        curve, alone = Curve(len(self.curves) + 1, recipe), replace(recipe, background=None)
+        for other in self.curves:
+            if other.recipe != recipe and replace(other.recipe, background=None) == alone:
+                curve.twin = other
+        if curve.twin:
+            curve.twin.twin = curve
+        self.curves.append(curve)
+        return curve
 
     def ask(
         self, *, curve: Curve | None = None, workers: int | None = None, paused: bool | None = None
@@ -115,11 +123,18 @@ class Engine:
 
     def _bring_into_line(self) -> Bench:
         bench = self._bench = self._bench or Bench(self.curve, self.rig, self.max_p99_ms)
+        if self.curve.why_skipped(self.workers) and not self.eager:  # a sweep chooses for itself
+            self._move_to_a_size_that_runs()
         if bench.crew.paused != self.paused:
             bench.set_paused(self.paused)
         if len(bench.crew.staying) != self.workers:
             bench.resize(self.workers)
         return bench
+
+    def _move_to_a_size_that_runs(self) -> None:
+        curve, count = self.curve, self.workers
+        self.rig.log("warning", curve.skipping(count))
+        self.ask(workers=curve.next_size(count, -1) or curve.next_size(count, 1) or 0)
 
     async def _rest(self) -> None:
         tick_s = _EAGER_TICK_S if self.eager else _TICK_S

@@ -6,16 +6,19 @@ import itertools
 import statistics
 from collections.abc import Sequence
 
+from gpuwatch.engine.background import NUMBER as BACKGROUND
+from gpuwatch.engine.background import Background
 from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.fleet import Fleet
+from gpuwatch.engine.group_watch import GroupWatch
 from gpuwatch.engine.leavers import Leavers
+from gpuwatch.engine.rank_fleet import RankFleet
 from gpuwatch.engine.rig import Rig
-from gpuwatch.engine.worker import STALL_STEPS, WorkerHandle
+from gpuwatch.engine.worker import STALL_STEPS, Failure, WorkerHandle
+from gpuwatch.engine.worker_news import WorkerNews
 from gpuwatch.host import rendezvous
 from gpuwatch.host.channel import Message
-from gpuwatch.host.cuda import STREAMS_PER_DEVICE
-from gpuwatch.records.events import WorkerPlaced
-from gpuwatch.sensors.gpus import first_visible
+from gpuwatch.records.events import Level
 
 _STARVED_NS = 250_000_000
 
@@ -24,7 +27,14 @@ class Crew:
     def __init__(self, curve: Curve, rig: Rig) -> None:
         self.curve = curve
         self.workers: list[WorkerHandle] = []
-        self.fleet = Fleet(curve, rig, self.workers, self._on_message, self._fail)
+        self._group = GroupWatch(rig, self._fail) if curve.is_group else None
+        self._report = self._group.report if self._group else self._fail
+        kind = RankFleet if curve.is_group else Fleet
+        self.fleet = kind(curve, rig, self.workers, self._on_message, self._report)
+        self.background = (
+            Background(curve, rig, self.fleet, self._fail) if curve.recipe.background else None
+        )
+        self._news = WorkerNews(curve, rig)
         self.paused = False
         self.changed_ns = rig.now_ns()  # when the load on the machine last changed
         self.failures: list[WorkerHandle] = []  # for the engine to take
@@ -32,7 +42,6 @@ class Crew:
         self._leavers = Leavers(rig, steps_take_turns=curve.recipe.load.kind == "serial")
         self._step_ns, self._step_workers = 0, 1
         self._warm_up_step_ns = 0
-        self._warned: set[str] = set()
         self.restart_arrivals()
 
     @property
@@ -49,14 +58,18 @@ class Crew:
         staying = sorted(self.staying, key=lambda w: (w.state in ("failed", "stalled"), w.index))
         if count != len(staying):
             self.changed_ns = self._rig.now_ns()
+            if self._group:  # a group cannot change its size
+                self.dismiss(staying)
+                staying = []
         self.dismiss(staying[count:])
         # A leaver's index stays taken for as long as its thread runs.
         taken = {worker.index for worker in self.workers if not (worker.leaving and worker.ended)}
-        free = (index for index in itertools.count() if index not in taken)
-        devices = self.curve.recipe.devices
+        free = (index for index in itertools.count() if self._group or index not in taken)
+        devices, now_ns = self.curve.recipe.devices, self._rig.now_ns()
         for index in itertools.islice(free, max(0, count - len(staying))):
             number, device = next(self.curve.worker_numbers), devices[index % len(devices)]
-            self.workers.append(WorkerHandle(number, index, device, self._rig.now_ns()))
+            rank = index if self._group else None
+            self.workers.append(WorkerHandle(number, index, device, now_ns, rank))
         cold = [worker for worker in self.staying if worker.warm_since_ns is None]
         for worker in cold:
             worker.batch_size = max(worker.batch_size, len(cold))
@@ -73,12 +86,16 @@ class Crew:
         count = len(self.staying)
         self.dismiss([each for each in self.staying if each.failure or (hung_too and each.hung)])
         self.resize(count)
+        if self.background:
+            self.background.retry()
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
         self.changed_ns = self._rig.now_ns()
         self.restart_arrivals()
         self.fleet.set_paused(paused)
+        if self.background:
+            self.background.set_paused(paused)
 
     def restart_arrivals(self) -> None:
         """Drop the queue, and the future arrivals that idle workers have claimed."""
@@ -91,7 +108,8 @@ class Crew:
         """Read the rings, and bring hosts and states up to date."""
         self.fleet.tend()
         for host in self._leavers.press(self.workers, self.expected_step_ns):
-            self._warn("A removed thread would not end, so the other threads were restarted.")
+            text = "A removed thread would not end, so the other threads were restarted."
+            self._rig.warn_once(self.curve.number, text)
             count = len(self.staying)
             self.dismiss([worker for worker in self.workers if worker.host is host])
             host.kill()
@@ -100,8 +118,12 @@ class Crew:
         for worker in self.workers:
             worker.read_ring()
         self._learn_step_time()
+        if self._group:
+            self._group.tick(self.staying, self.expected_step_ns, paused=self.paused)
+        if self.background:
+            self.background.tick(self.workers)
         self.update_states()
-        if self.curve.recipe.load.in_rounds:
+        if self.curve.recipe.load.in_rounds and not self._group:
             self._clear_seats_of_the_dead()
 
     def update_states(self) -> None:
@@ -111,14 +133,14 @@ class Crew:
             warm_up_ns = self._warm_up_step_ns * worker.batch_size
             expected_ns = max(step_ns, warm_up_ns if worker.warm_since_ns is None else 0)
             worker.update_state(now_ns, expected_ns)
-            if step_ns and not worker.starved:
+            if step_ns and not worker.starved and not self._group:
                 self._look_for_starvation(worker, now_ns - STALL_STEPS * expected_ns, now_ns)
 
     def _look_for_starvation(self, worker: WorkerHandle, due_ns: int, now_ns: int) -> None:
         """An overdue step that waits on a lock need not be given the time that a stall is."""
         start_ns = worker.step_start_ns
         overdue = start_ns is not None and start_ns < min(due_ns, now_ns - _STARVED_NS)
-        if overdue and worker.tid and self._rig.threads.waits_on_lock(worker.tid):
+        if overdue and worker.tid and self._rig.threads.present_wait(worker.tid) == "lock":
             worker.starved_step_ns = start_ns
 
     def drop_departed(self) -> list[WorkerHandle]:
@@ -126,6 +148,9 @@ class Crew:
         departed = [worker for worker in self.workers if worker.leaving and worker.ended]
         for worker in self.workers:
             worker.fresh.clear()
+        for worker in self.workers:
+            if worker.ended:
+                self._news.give_up_trace(worker)
         for worker in departed:
             self.workers.remove(worker)
             self.changed_ns = self._rig.now_ns()
@@ -147,77 +172,35 @@ class Crew:
                 self.fleet.rendezvous.set_seat(worker.index, rendezvous.ABSENT)
 
     def _on_message(self, worker: WorkerHandle, message: Message) -> None:
-        match message["kind"]:
-            case "started":
-                worker.tid = message["tid"]
-            case "placed":
-                self._on_placed(worker, message)
-            case "phase" if worker.ring:
-                worker.ring.phases.append(message["name"])
-            case "failed":
-                self._fail([worker], message["cause"], message["trace"])
-            case "ended":
-                worker.end()
+        if self.background and worker is self.background.worker:
+            self.background.hear(message)
+        elif message["kind"] == "failed":
+            self._report([worker], Failure.from_message(message))
+        elif message["kind"] == "progress" and self._group:
+            self._group.hear(worker, message["collectives"])
+        else:
+            self._news.hear(worker, message)
+        if message["kind"] in ("compiling", "compiled", "traced"):
+            self.changed_ns = self._rig.now_ns()
 
-    def _on_placed(self, worker: WorkerHandle, message: Message) -> None:
-        assert worker.host
-        assert worker.tid
-        facts = self.curve.facts = message["facts"]
-        if not worker.placed:
-            self._rig.threads.watch(worker.host.pid, worker.tid, _span(facts["gil_span"]))
-        worker.placed, worker.device, worker.gpu_uuid = True, message["device"], message["uuid"]
-        self.settle_device(worker.device or ("cpu" if message["why_cpu"] else None))
-        self._rig.emit(
-            WorkerPlaced(
-                elapsed_s=self._rig.elapsed_s(),
-                series=self.curve.number,
-                worker=worker.number,
-                worker_index=worker.index,
-                pid=worker.host.pid,
-                device=worker.device,
-                gpu_uuid=worker.gpu_uuid,
-                why_cpu=message["why_cpu"],
-                torch_version=facts["torch"],
-            )
-        )
-        if module := facts["gil_enabled_by"]:
-            self._warn(
-                f"Importing '{module}' turned the GIL back on in Python {facts['python']}. "
-                "Upgrade that package, or set PYTHON_GIL=0 if it is thread-safe."
-            )
-        if message["streams_shared"]:
-            self._warn(
-                f"torch has {STREAMS_PER_DEVICE} streams a card, so some threads share one "
-                "and wait for each other's work."
-            )
-
-    def settle_device(self, said: str | None) -> None:
-        asked = self.curve.recipe.devices
-        if len(asked) > 1:
-            self.curve.device = ",".join(asked)
-        elif said:
-            self.curve.device = said
-        elif self.curve.device is None:
-            # A step that never says may still use a GPU, through CuPy or JAX.
-            no_gpu = asked == ("auto",) and first_visible(self._rig.gpus().gpus) is None
-            self.curve.device = "cpu" if no_gpu else asked[0]
-
-    def _fail(self, workers: Sequence[WorkerHandle], cause: str, trace: str) -> None:
+    def _fail(self, workers: Sequence[WorkerHandle], failure: Failure) -> None:
         if not workers:
             return
-        source = f"worker {workers[0].number}" if len(workers) == 1 else "threads"
-        self._rig.log("error", trace.rstrip() or cause, source)
-        self.settle_device(None)
+        # A refusal is said by its row and its point, and is no news for the log's alarm.
+        level: Level = "info" if failure.usage else "error"
+        self._rig.log(level, failure.trace.rstrip() or failure.cause, _source(workers))
+        self.curve.settle_device(None, self._rig.gpus())
         for worker in workers:
             if worker.failure is None and not worker.leaving:
-                worker.failure = cause
+                worker.failure = failure.cause
                 self.failures.append(worker)
-
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            self._rig.log("warning", text)
+                self.curve.refusal = failure.cause if failure.usage else None
 
 
-def _span(span: list[int] | None) -> tuple[int, int] | None:
-    return (span[0], span[1]) if span else None
+def _source(workers: Sequence[WorkerHandle]) -> str:
+    first = workers[0]
+    if first.rank is not None:
+        return f"rank {first.rank}" if len(workers) == 1 else "ranks"
+    if first.number == BACKGROUND:
+        return "background"
+    return f"worker {first.number}" if len(workers) == 1 else "threads"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 
 from gpuwatch.engine.curve import Curve
@@ -10,11 +11,13 @@ from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.params import RawParams, alternatives, resolve
 from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.rings import RingReader
-from gpuwatch.engine.worker import WorkerHandle
+from gpuwatch.engine.worker import Failure, WorkerHandle
 from gpuwatch.errors import UsageError
 from gpuwatch.figures import memory
 from gpuwatch.host.channel import Message
+from gpuwatch.host.group import Membership
 from gpuwatch.host.rendezvous import Rendezvous
+from gpuwatch.host.ring import anonymous_file
 from gpuwatch.records.workloads import Description
 from gpuwatch.sensors.machine import free_ram_mib, usable_cores
 
@@ -30,7 +33,7 @@ class Fleet:
         rig: Rig,
         workers: list[WorkerHandle],
         on_worker_message: Callable[[WorkerHandle, Message], None],
-        fail: Callable[[Sequence[WorkerHandle], str, str], None],
+        fail: Callable[[Sequence[WorkerHandle], Failure], None],
     ) -> None:
         self._curve = curve
         self._recipe = curve.recipe
@@ -40,7 +43,10 @@ class Fleet:
         self._fail = fail
         self._launched_ns: dict[HostProcess, int] = {}
         self._labels: dict[HostProcess, str] = {}
-        self._paused = False
+        self.paused = False
+        shares = curve.recipe.shares_weights
+        self._weights_fd = anonymous_file("gpuwatch-weights") if shares else None
+        self.guest: WorkerHandle | None = None  # a background job's worker in the threads' host
         self.rendezvous = Rendezvous.create()
         self.alternatives: list[RawParams] = []
         # The first host's outcome: None if it loaded the workload, or else why not.
@@ -51,7 +57,7 @@ class Fleet:
         return list(self._launched_ns)
 
     def set_paused(self, paused: bool) -> None:
-        self._paused = paused
+        self.paused = paused
         for host in self.hosts:
             host.send("pause", paused=paused)
 
@@ -60,6 +66,9 @@ class Fleet:
         for worker in self._workers:
             if worker.host is None and not worker.ended:
                 worker.host = self._host_for(worker)
+        self._hand_over_waiting()
+
+    def _hand_over_waiting(self) -> None:
         for host in self.hosts:
             waiting = [each for each in self._living_on(host) if each.ring is None]
             if waiting and host.facts and not host.ending:
@@ -79,15 +88,30 @@ class Fleet:
         )
         if loading >= max(2, min(len(usable_cores()), 8)):
             return None
+        if self._awaits_owner_of_weights(worker):
+            return None
         if shortage := self._memory_shortage(loading + 1):
-            self._fail([worker], shortage, "")
+            self._fail([worker], Failure(shortage))
             worker.end()
             return None
         return self._launch(worker, f"worker {worker.number}")
 
-    def _memory_shortage(self, new_hosts: int) -> str | None:
+    def _awaits_owner_of_weights(self, worker: WorkerHandle) -> bool:
+        """Shared GPU memory ends with its maker, so that must be the last worker to be removed."""
+        if self._weights_fd is None or worker.asked_device == "cpu" or not self._rig.gpus().gpus:
+            return False
+        peers = (w for w in self._workers if w.asked_device == worker.asked_device and not w.ended)
+        first = min(peers, key=lambda each: each.index)
+        return first is not worker and not first.placed
+
+    def _host_mib(self) -> float:
+        """What one more host would take. It adds no copy of shared weights."""
         sizes = [self._rig.hosts.memory_mib(host.pid) or 0.0 for host in self.hosts]
-        host_mib, free_mib = max(sizes, default=0.0), free_ram_mib()
+        weights_mib = os.fstat(self._weights_fd).st_blocks / 2048 if self._weights_fd else 0.0
+        return max(sizes, default=0.0) - weights_mib / max(1, len(sizes))
+
+    def _memory_shortage(self, new_hosts: int) -> str | None:
+        host_mib, free_mib = self._host_mib(), free_ram_mib()
         if free_mib is None or free_mib >= _MEMORY_MARGIN * host_mib * new_hosts:
             return None
         return (
@@ -95,18 +119,26 @@ class Fleet:
             "Use fewer workers, or threads."
         )
 
-    def _launch(self, worker: WorkerHandle, label: str) -> HostProcess | None:
-        devices = list(dict.fromkeys([worker.asked_device, *self._recipe.devices]))
+    def _launch(
+        self, worker: WorkerHandle, label: str, member: Membership | None = None
+    ) -> HostProcess | None:
+        own_first = [] if member else [worker.asked_device]
         try:
             host = HostProcess(
-                self._recipe, devices, self.rendezvous.fds, self._rig.reaper, self._on_message
+                self._recipe,
+                list(dict.fromkeys([*own_first, *self._recipe.devices])),
+                self.rendezvous.fds,
+                self._rig.reaper,
+                self._on_message,
+                member,
+                weights_fd=self._weights_fd,
             )
         except OSError as error:
-            self._refuse([worker], RuntimeError(f"No process could be started: {error}."))
+            self._refuse([worker], Failure(f"No process could be started: {error}."))
             return None
         self._launched_ns[host], self._labels[host] = self._rig.now_ns(), label
         self._rig.hosts.watch(host.pid)
-        host.send("pause", paused=self._paused)
+        host.send("pause", paused=self.paused)
         return host
 
     def _hand_over(self, host: HostProcess, workers: list[WorkerHandle]) -> None:
@@ -116,7 +148,7 @@ class Fleet:
                 offset = host.new_ring_offset()
                 worker.ring = RingReader(host.ring_fd, offset, self._rig.origin_ns)
             except OSError as error:
-                self._refuse([worker], RuntimeError(f"Not started: {error}. Use fewer workers."))
+                self._refuse([worker], Failure(f"Not started: {error}. Use fewer workers."))
                 continue
             place = {"index": worker.index, "device": worker.asked_device, "ring_offset": offset}
             orders.append({"worker": worker.number, **place})
@@ -130,11 +162,12 @@ class Fleet:
         if message["kind"] == "loaded":
             self._on_loaded(host, message)
         elif message["kind"] == "refused":
-            error = (UsageError if message["usage"] else RuntimeError)(message["cause"])
-            self._refuse(self._living_on(host), error, message["trace"])
+            self._refuse(self._living_on(host), Failure.from_message(message))
+        elif message["kind"] == "warning":
+            self._rig.warn_once(self._curve.number, message["text"])
         else:
-            for worker in self._living_on(host):
-                if worker.number == message["worker"]:
+            for worker in (*self._living_on(host), self.guest):
+                if worker and worker.host is host and worker.number == message.get("worker"):
                     self._on_worker_message(worker, message)
         self.place_workers()
 
@@ -143,7 +176,7 @@ class Fleet:
         try:
             self.alternatives = alternatives(description, self._recipe.params)
         except UsageError as error:
-            self._refuse(self._living_on(host), error)
+            self._refuse(self._living_on(host), Failure(str(error), usage=True))
             return
         host.facts = message["facts"]
         self._curve.facts = self._curve.facts or message["facts"]
@@ -151,9 +184,9 @@ class Fleet:
         self._curve.unit = description.unit
         self._settle_first_load(None)
 
-    def _refuse(self, workers: Sequence[WorkerHandle], error: Exception, trace: str = "") -> None:
-        self._settle_first_load(error)
-        self._fail(workers, str(error), trace)
+    def _refuse(self, workers: Sequence[WorkerHandle], failure: Failure) -> None:
+        self._settle_first_load((UsageError if failure.usage else RuntimeError)(failure.cause))
+        self._fail(workers, failure)
         for worker in workers:
             worker.end()
 
@@ -176,7 +209,7 @@ class Fleet:
             for worker in self._living_on(host):
                 worker.end()
         else:
-            self._refuse(self._living_on(host), RuntimeError(cause))
+            self._refuse(self._living_on(host), Failure(cause, died=True))
         del self._launched_ns[host], self._labels[host]
         self._rig.hosts.forget(host.pid)
         host.close()
@@ -198,6 +231,11 @@ class Fleet:
         """Stop waiting for hosts that outlast SIGKILL."""
         for host in self.hosts:
             self._bury(host, "")
+
+    def close(self) -> None:
+        self.rendezvous.close()
+        if self._weights_fd is not None:
+            os.close(self._weights_fd)
 
     def _living_on(self, host: HostProcess) -> list[WorkerHandle]:
         return [each for each in self._workers if each.host is host and not each.ended]

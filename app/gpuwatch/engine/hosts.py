@@ -39,6 +39,9 @@ class HostProcess:
         reaper: Reaper,
         on_message: Callable[[HostProcess, Message], None],
         member: Membership | None = None,
+        *,
+        weights_fd: int | None = None,
+        idle: bool = False,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._reaper = reaper
@@ -50,8 +53,10 @@ class HostProcess:
         self._rings = 0
         self._timers: list[asyncio.TimerHandle] = []
         self.ending = False
+        self.closed = False
         self.facts: dict[str, Any] | None = None  # known once the workload is loaded
-        shared_fds = [*rendezvous_fds, *([member.store_fd] if member else [])]
+        series_fds = (member.store_fd if member else None, weights_fd)
+        shared_fds = [*rendezvous_fds, *(fd for fd in series_fds if fd is not None)]
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as theirs:
             self.ring_fd = anonymous_file("gpuwatch-rings")
             on_failure.callback(os.close, self.ring_fd)
@@ -87,6 +92,10 @@ class HostProcess:
             rendezvous=list(rendezvous_fds),
             across_hosts=recipe.mode != "thread",
             member=member and asdict(member),
+            weights_fd=weights_fd,
+            idle=idle,
+            urgent=recipe.background is not None and recipe.mode == "thread",
+            fds=[self.ring_fd, *shared_fds],
         )
 
     def new_ring_offset(self) -> int:
@@ -95,8 +104,9 @@ class HostProcess:
         return (self._rings - 1) * RING_BYTES
 
     def send(self, kind: str, **fields: Any) -> None:
-        self._outgoing += encode(kind, **fields)
-        self._flush()
+        if not self.closed:
+            self._outgoing += encode(kind, **fields)
+            self._flush()
 
     def _flush(self) -> None:
         try:
@@ -160,6 +170,7 @@ class HostProcess:
 
     def close(self) -> None:
         """Call once it has exited. What it started may still live."""
+        self.ending = self.closed = True
         for timer in self._timers:
             timer.cancel()
         self._reaper.kill(self.pid, self._mark)

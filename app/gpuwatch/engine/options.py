@@ -13,7 +13,7 @@ from pathlib import Path
 from gpuwatch.errors import UsageError, nearest
 
 MAX_WORKERS = 512
-MODES = ("thread", "process")
+MODES = ("thread", "process", "rank")
 _OLDEST_PYTHON = (3, 11)
 _MS_IN = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1.0, "s": 1e3}
 _SLOWEST_RATE, _FASTEST_RATE = 1e-3, 1e9

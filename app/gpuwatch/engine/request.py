@@ -29,6 +29,13 @@ class Recipe:
     devices: tuple[str, ...] = ("auto",)
     load: Load = field(default_factory=Load)
     intra_op: int = 1
+    share_weights: bool = False
+    background: Target | None = None
+
+    @property
+    def shares_weights(self) -> bool:
+        """Threads share them anyway, and ranks each train their own."""
+        return self.share_weights and self.mode == "process"
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ def read_request(
     load: str = "loop",
     pythons: Sequence[str] = (),
     max_p99: str | None = None,
+    share_weights: bool = False,
+    background: str | None = None,
 ) -> Request:
     """Check all that can be checked without loading the workload."""
     target = find_workload(workload)
@@ -78,8 +87,12 @@ def read_request(
             devices=options.parse_devices(device),
             load=options.parse_load(load),
             intra_op=intra_op,
+            share_weights=share_weights,
+            background=None if background is None else find_workload(background),
         )
         for python in dict.fromkeys(map(options.find_python, pythons)) or [sys.executable]
         for each_mode in options.parse_modes(mode)
     )
+    if any(each.mode == "rank" and each.load.kind == "serial" for each in recipes):
+        raise UsageError("Ranks step together, so they cannot take turns. Leave out --load serial.")
     return Request(recipes, None if max_p99 is None else options.parse_duration_ms(max_p99))

@@ -18,6 +18,7 @@ class Rig:
         self.origin_ns = time.monotonic_ns()
         self.emit = emit
         self.reaper = reaper
+        self._warned: set[tuple[int, str]] = set()
         self.machine = MachineMeter()
         self.hosts = HostMeter()
         self.threads = ThreadWatcher()
@@ -36,6 +37,11 @@ class Rig:
 
     def log(self, level: Level, text: str, source: str = "gpuwatch") -> None:
         self.emit(Logged(elapsed_s=self.elapsed_s(), source=source, level=level, text=text))
+
+    def warn_once(self, series: int, text: str) -> None:
+        if (series, text) not in self._warned:
+            self._warned.add((series, text))
+            self.log("warning", text)
 
     def close(self) -> None:
         self.gpu_poller.close()

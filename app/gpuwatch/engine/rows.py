@@ -30,7 +30,8 @@ class _Account:
 
 
 class RowBook:
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, *, fixed_rate: bool) -> None:
+        self._fixed_rate = fixed_rate
         self._rig = rig
         self._accounts: dict[WorkerHandle, _Account] = {}
         self._read_ns = 0
@@ -86,6 +87,7 @@ class RowBook:
             memory_mib=self._rig.hosts.memory_mib(host.pid) if host else None,
             gpu=card.index if card else None,
             split=self._split(worker, account, steps),
+            rank=worker.rank,
         )
 
     def _pace(self, worker: WorkerHandle, account: _Account, steps: Steps | None) -> float | None:
@@ -128,7 +130,10 @@ class RowBook:
             account.usages.clear()
             return None
         account.device_wait_s += steps.total_ns(DEVICE_WAIT) / 1e9 if steps else 0.0
-        latest = (self._rig.threads.usage(worker.tid), account.device_wait_s)
+        latest = (
+            worker.usage(self._rig.threads, fixed_rate=self._fixed_rate),
+            account.device_wait_s,
+        )
         account.usages = [*account.usages[-_SPLIT_SECONDS:], latest]
         earliest = account.usages[0]
         return (latest[0] - earliest[0]).split(latest[1] - earliest[1])
@@ -136,8 +141,10 @@ class RowBook:
 
 def _with_latencies(row: WorkerRow, steps: Steps) -> WorkerRow:
     ordered_ms = np.sort(steps.latency_ns) / 1e6
+    phases_ns = steps.phase_totals_ns()
     return replace(
         row,
+        phases_ms={name: round(ns / len(steps) / 1e6, 4) for name, ns in phases_ns.items()} or None,
         mean_ms=float(ordered_ms.mean()),
         p50_ms=float(ordered_ms[rank_of(0.5, len(steps))]),
         p99_ms=float(ordered_ms[rank_of(0.99, len(steps))]),

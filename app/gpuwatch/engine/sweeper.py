@@ -14,12 +14,14 @@ from gpuwatch.engine.headroom import most_workers
 from gpuwatch.engine.params import require_few_series
 from gpuwatch.engine.request import Recipe, SweepPlan
 from gpuwatch.engine.worker import STALL_NS, STALL_STEPS
+from gpuwatch.errors import UsageError
 from gpuwatch.figures import counted
 from gpuwatch.records.events import SweepProgress
 from gpuwatch.sensors.machine import usable_cores
 
 _AUTO_CEILING = 64
 _GUESSED_POINTS = 6
+_FURTHEST_JUMP = 4
 _START_UP_LIMIT_NS = 600_000_000_000
 
 
@@ -39,6 +41,7 @@ class Sweeper:
         """A recipe's points are added to its series among those `begun`, if it has one."""
         self._engine = engine
         self._plan = plan
+        recipes = [each for recipe in recipes for each in _with_baseline(recipe)]
         self._begun = {curve.recipe: curve for curve in begun}
         self._lines = [_Line(recipe, self._begun.get(recipe)) for recipe in recipes]
         self._lines.sort(key=lambda line: line.curve is not engine.curve)
@@ -55,6 +58,7 @@ class Sweeper:
         try:
             for line in self._lines:  # grows as alternatives come to light
                 await self._first_pass(line)
+            self._require_a_count_that_ran()
             for lap in range(1, self._plan.repeats):
                 backwards = lap % 2 == 1
                 for line in self._lines[:: -1 if backwards else 1]:
@@ -70,21 +74,46 @@ class Sweeper:
                 SweepProgress(elapsed_s=elapsed_s, running=False, done=done, total=done)
             )
 
+    def _require_a_count_that_ran(self) -> None:
+        refusals = [line.curve.refusal for line in self._lines if line.curve and not line.counts]
+        if len(refusals) == len(self._lines) and all(refusals):
+            raise UsageError(refusals[0])
+
     async def _first_pass(self, line: _Line) -> None:
         visited: list[int] = []
         while count := self._next_count(line, visited):
             visited.append(count)
             line.counts.append(count)
             await self._visit(line, count)
+            if line.curve and line.curve.why_skipped(count):
+                continue
             if len(visited) == 1 and line.curve and line.curve.unit is None:
                 break  # the workload does not load, at any count
+            if line.curve and line.curve.refusal:
+                break  # more workers would be refused as well
         line.chosen = True
+        if line.curve and all(map(line.curve.why_skipped, visited)):
+            usable = line.curve.next_size(1, 1)
+            remedy = f"Try --workers {usable}." if usable else "Change the parameters."
+            line.curve.refusal = f"{line.curve.skipping(visited[0])} {remedy}"
 
     def _next_count(self, line: _Line, visited: list[int]) -> int | None:
         if self._plan.counts is not None:
             return next((count for count in self._plan.counts if count not in visited), None)
         if line.curve is None or not visited:
             return 1
+        ran = [count for count in visited if not line.curve.why_skipped(count)]
+        wanted = self._search(line, ran) if ran else 1
+        if wanted and line.curve.why_skipped(wanted):
+            # Going up, take the next size that runs. Between two counts there may be none.
+            self._engine.rig.warn_once(line.curve.number, line.curve.skipping(wanted))
+            wanted = line.curve.next_size(wanted, 1)
+            too_far = ran and wanted and wanted > _FURTHEST_JUMP * max(ran)
+            return None if too_far or wanted in visited else wanted
+        return wanted
+
+    def _search(self, line: _Line, visited: list[int]) -> int | None:
+        assert line.curve
         points = [point for point in line.curve.points if point.workers in visited]
         ceiling = max(_AUTO_CEILING, 2 * len(usable_cores()))
         room = most_workers(points, self._engine.workers, line.recipe.mode, self._free_gpu_mib())
@@ -112,6 +141,8 @@ class Sweeper:
     async def _visit(self, line: _Line, count: int) -> None:
         engine = self._engine
         line.curve = line.curve or engine.new_curve(line.recipe)
+        if self._skips(line, count):
+            return
         self._report(counted(count, line.recipe.mode))
         engine.ask(curve=line.curve, workers=count)
         bench = await engine.next_tick()
@@ -121,6 +152,9 @@ class Sweeper:
         while not bench.meter.has_enough:
             await engine.next_tick()
             self._add_alternatives(line, bench)
+            if self._skips(line, count):  # only a loaded rank can tell
+                bench.crew.dismiss(bench.crew.staying)
+                return
             if engine.paused:
                 began_ns = engine.rig.now_ns()
             if self._has_failed(bench, count, began_ns):
@@ -130,15 +164,25 @@ class Sweeper:
         bench.publish_series()
         self._done += 1
 
+    def _skips(self, line: _Line, count: int) -> bool:
+        assert line.curve
+        if not line.curve.why_skipped(count):
+            return False
+        line.counts.remove(count)
+        self._engine.rig.warn_once(line.curve.number, line.curve.skipping(count))
+        return True
+
     def _has_failed(self, bench: Bench, count: int, began_ns: int) -> bool:
         workers, now_ns = bench.crew.staying, self._engine.rig.now_ns()
-        if any(worker.failure for worker in workers):
+        background = [bench.crew.background.worker] if bench.crew.background else []
+        if any(worker.failure for worker in (*workers, *background)):
             return True
         idle_ns = now_ns - max(began_ns, bench.last_step_ns)
         limit_ns = STALL_STEPS * max(STALL_NS, STALL_STEPS * bench.crew.expected_step_ns)
         stalled = [worker for worker in workers if worker.state == "stalled"]
         # Nothing is known of how long a load or a first step should take.
-        starting = any(not worker.placed for worker in workers) or not bench.crew.expected_step_ns
+        starting = any(each.state in ("starting", "compiling") for each in (*workers, *background))
+        starting = starting or not bench.crew.expected_step_ns
         if starting and now_ns - began_ns > _START_UP_LIMIT_NS:
             error = f"The workers were not warm after {_START_UP_LIMIT_NS / 6e10:.0f} minutes."
         elif stalled and not starting and idle_ns > limit_ns:
@@ -146,7 +190,7 @@ class Sweeper:
         else:
             return False
         bench.meter.end_visit()
-        bench.crew.settle_device(None)
+        bench.curve.settle_device(None, self._engine.rig.gpus())
         bench.curve.note(count, Tally(errors=1, error=error), final=True)
         bench.crew.dismiss(workers)
         return True
@@ -176,3 +220,8 @@ class Sweeper:
                 doing=doing,
             )
         )
+
+
+def _with_baseline(recipe: Recipe) -> list[Recipe]:
+    """What a background job costs shows only beside the same series without it."""
+    return [recipe, replace(recipe, background=None)] if recipe.background else [recipe]

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.rings import RingReader
+from gpuwatch.host.channel import Message
 from gpuwatch.records.events import State, WorkerStatus
+from gpuwatch.records.evidence import ThreadUsage
 from gpuwatch.records.readings import GpuReading, GpuReport
 from gpuwatch.records.steps import Steps
 from gpuwatch.sensors.gpus import find_gpu, first_visible
+from gpuwatch.sensors.threads import ThreadWatcher
 
 STALL_NS = 5_000_000_000
 STALL_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    trace: str = ""
+    usage: bool = False  # the request was at fault, so trying again is no use
+    died: bool = False
+
+    @classmethod
+    def from_message(cls, message: Message) -> Failure:
+        return cls(message["cause"], message["trace"], message["usage"])
 
 
 @dataclass(eq=False)
@@ -21,6 +37,7 @@ class WorkerHandle:
     index: int
     asked_device: str
     added_ns: int
+    rank: int | None = None
     host: HostProcess | None = None
     ring: RingReader | None = None
     tid: int | None = None
@@ -38,6 +55,12 @@ class WorkerHandle:
     starved_step_ns: int | None = None  # the start of a step in which it was found starved
     warm_since_ns: int | None = None
     fresh: list[Steps] = field(default_factory=list)  # taken from the ring in this tick
+    compiling_since_ns: int | None = None
+    note: str | None = None
+    trace_path: Path | None = None  # while it is being traced
+    between_steps_s: float = 0.0
+    device_collective_s: float = 0.0
+    _last_end_ns: int | None = None
     _paused: bool = False
 
     @property
@@ -64,11 +87,27 @@ class WorkerHandle:
             self.fresh.append(steps)
             took_ns = steps.end_ns - steps.start_ns
             self.step_ns = int(took_ns.mean() if steps.warm[0] else took_ns[-1])
+            if self.rank is not None:
+                self._count_gaps(steps)
             slowest_ns = int(took_ns[~steps.warm].max(initial=0))
             self.slowest_warm_up_ns = max(self.slowest_warm_up_ns, slowest_ns)
         self.step_start_ns = self.ring.next_start_ns
         self.warm_since_ns = self.ring.warm_since_ns
         self._paused = self.ring.paused
+
+    def _count_gaps(self, steps: Steps) -> None:
+        from_ns = int(steps.start_ns[0]) if self._last_end_ns is None else self._last_end_ns
+        self._last_end_ns = int(steps.end_ns[-1])
+        in_steps_ns = float((steps.end_ns - steps.start_ns).mean()) * steps.count
+        self.between_steps_s += max(0.0, self._last_end_ns - from_ns - in_steps_ns) / 1e9
+
+    def usage(self, threads: ThreadWatcher, *, fixed_rate: bool) -> ThreadUsage:
+        """Under a fixed rate, a rank's time between steps is a wait for the next arrival."""
+        return replace(
+            threads.usage(self.tid) if self.tid else ThreadUsage(),
+            peer_wait_s=0.0 if fixed_rate else self.between_steps_s,
+            device_collective_s=self.device_collective_s,
+        )
 
     def end(self) -> None:
         """Take its last steps, and let go of its ring."""
@@ -83,6 +122,8 @@ class WorkerHandle:
             self.state = "failed"
         elif self.leaving:
             self.state = "stopping"
+        elif self.compiling_since_ns is not None:
+            self.state = "compiling"
         elif not self.placed:
             self.state = "starting"
         elif self.step_start_ns is not None and now_ns - self.step_start_ns > limit_ns:
@@ -93,12 +134,18 @@ class WorkerHandle:
             self.state = "warming" if self.warm_since_ns is None else "running"
 
     def status(self) -> WorkerStatus:
-        since_ns = {"stalled": self.step_start_ns, "starting": self.added_ns}.get(self.state)
+        since_ns = {
+            "stalled": self.step_start_ns,
+            "starting": self.added_ns,
+            "compiling": self.compiling_since_ns,
+        }.get(self.state)
         return WorkerStatus(
             worker=self.number,
             state=self.state,
             since_s=None if since_ns is None else since_ns / 1e9,
             cause=self.failure,
+            note="tracing" if self.trace_path else self.note if not self.placed else None,
+            rank=self.rank,
         )
 
     def gpu(self, report: GpuReport) -> GpuReading | None:

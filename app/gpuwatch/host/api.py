@@ -80,6 +80,7 @@ class Worker:
         self._placement = _placement or Placement("cpu")
         self._shelf = _shelf or Shelf()
         self._phase = _phase
+        self._has_shared = False
 
     @property
     def device(self) -> str:
@@ -91,6 +92,7 @@ class Worker:
 
         A builder is known by where it is defined, so calls in a loop each need their own `key`.
         """
+        self._has_shared = True
         identity = _definition(builder) if key is None else ("key", key)
         return self._shelf.get((identity, self._placement.asked), builder)
 

@@ -3,12 +3,20 @@
 To a host                               From a host
   load       the workload and devices     loaded    the description, and facts about Python
   add        workers and parameters       refused   the load failed: cause, whether it is bad usage
-  remove     a worker, after its step     started   a worker's thread exists
-  interrupt  a worker that will not end   placed    set-up is over, or the device has changed
-  make_way   for starved leavers          phase     a worker met a new phase name
-  pause      on or off                    failed    a worker's cause and traceback
-  quit                                    ended     a worker's thread is over
-                                          done      the clean-up after `quit` is over
+  add_guest  a background job's worker    warning   for the user
+  remove     a worker, after its step     done      the clean-up after `quit` is over
+  interrupt  a worker that will not end
+  make_way   for starved leavers        From a worker
+  pause      on or off                    started, ended       its thread
+  trace      a worker, to a file          placed               set-up is over, or the device is new
+  quit                                    phase                it met a new phase name
+                                          compiling, compiled  with the seconds that it took
+To a rank, and its answer                 note, predicted      see `Hooks`
+  survey     sizes: those it refuses      traced               its dearest operators, or an error
+  progress   progress: collectives begun  failed               its cause and traceback
+  (unasked)  collectives: NCCL's seconds
+To any host, and its answers
+  call       yielded, then returned or refused
 """
 
 from __future__ import annotations

@@ -32,7 +32,9 @@ def _holds_tensors(cuda: Any, index: int) -> bool:
 class StreamPool:
     """Counts the holders of each stream, so that workers share one only when none is left."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, urgent: bool = False) -> None:
+        # The default priority is the lowest, so a background job is outranked by raising the rest.
+        self._priority = {"priority": -1} if urgent else {}
         self._lock = threading.Lock()
         self._holders: defaultdict[int, dict[Any, int]] = defaultdict(dict)
         self.dealt_cards: set[int] = set()
@@ -49,7 +51,7 @@ class StreamPool:
             for _ in range(STREAMS_PER_DEVICE):
                 if 0 in holders.values():  # a leaver's stream comes with its cached memory
                     break
-                holders.setdefault(cuda.Stream(index), 0)
+                holders.setdefault(cuda.Stream(index, **self._priority), 0)
             stream = min(holders, key=holders.__getitem__)
             holders[stream] += 1
             return stream

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from gpuwatch.errors import UsageError
 from gpuwatch.figures import counted
+from gpuwatch.host.collectives import ask_nccl_for_times
 from gpuwatch.host.devices import AUTO, import_torch
 
 # The engine stops a stalled group long before this. It only has to outlast a peer's set-up.
@@ -47,6 +48,15 @@ def lack_of_gpus(gpus: list[str] | None, size: int) -> str | None:
     return f"NCCL needs a GPU for each rank, and there {there} {counted(len(gpus), 'GPU')} to use"
 
 
+def refused_sizes(
+    rule: Callable[[int], str | None], asked: Sequence[str], largest: int
+) -> dict[int, str]:
+    """Why each size that cannot run is skipped."""
+    gpus = rank_devices(asked)
+    reasons = {size: lack_of_gpus(gpus, size) or rule(size) for size in range(1, largest + 1)}
+    return {size: reason for size, reason in reasons.items() if reason}
+
+
 def join_group(member: Membership, asked: Sequence[str]) -> str:
     """Wait for all ranks, and give this one's device."""
     gpus = rank_devices(asked)
@@ -69,6 +79,7 @@ def join_group(member: Membership, asked: Sequence[str]) -> str:
     device = gpus[member.rank] if gpus else "cpu"
     if gpus:
         torch.cuda.set_device(device)
+        ask_nccl_for_times()
     distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if gpus else "gloo",
         # A file, since torch's TCP store listens on every address.

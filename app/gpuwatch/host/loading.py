@@ -16,6 +16,7 @@ from typing import Any
 
 from gpuwatch.errors import UsageError, nearest
 from gpuwatch.host.api import DEFAULT_UNIT, UNIT_ATTRIBUTE, Worker
+from gpuwatch.host.hooks import RANKS_ATTRIBUTE, RankRule
 from gpuwatch.host.signature import read_signature
 from gpuwatch.records.workloads import Description, Parameter, Value
 
@@ -40,16 +41,23 @@ class Workload:
         unit = getattr(function, UNIT_ATTRIBUTE, DEFAULT_UNIT)
         self.description = Description(summary, unit, parameters)
 
+    def why_not_on(self, ranks: int, params: Mapping[str, Value]) -> str | None:
+        rule: RankRule | None = getattr(self._function, RANKS_ATTRIBUTE, None)
+        return rule(self._typed(params), ranks) if rule else None
+
+    def _typed(self, params: Mapping[str, Value]) -> dict[str, object]:
+        paths = {each.name for each in self.description.parameters if each.kind == "path"}
+        return {
+            name: _as_path(value) if name in paths and value is not None else value
+            for name, value in params.items()
+        }
+
     def set_up(
         self, worker: Worker, params: Mapping[str, Value], cleanup: contextlib.ExitStack
     ) -> Step:
         if not self._decorated:
             return self._function
-        paths = {each.name for each in self.description.parameters if each.kind == "path"}
-        arguments: dict[str, object] = {
-            name: _as_path(value) if name in paths and value is not None else value
-            for name, value in params.items()
-        }
+        arguments = self._typed(params)
         if self._worker_argument:
             arguments[self._worker_argument] = worker
         call = inspect.signature(self._function).bind_partial()

@@ -18,6 +18,7 @@ class Loop:
     """The next step starts at once."""
 
     paced = False
+    binding = False  # no step at all may be taken out of turn, not even to warm up
 
     def await_step(self, woken: threading.Event) -> int | None:
         """Block until a step is due. Give its arrival time (0 if it has none), or None if woken."""
@@ -129,6 +130,39 @@ class Arrivals(Loop):
                 words[shared.CLAIMS_FROM_NS] = words[shared.LAST_CLAIMED_NS] = from_ns
             words[shared.LAST_CLAIMED_NS] += gap_ns
             return from_ns, words[shared.LAST_CLAIMED_NS]
+
+
+class Lockstep(Loop):
+    """Ranks take each step all together or not at all, or one would hang in a collective."""
+
+    paced = binding = True
+
+    def __init__(self, rendezvous: Rendezvous, rank: int, size: int, per_s: float | None) -> None:
+        self._rendezvous = rendezvous
+        self._rank = rank
+        self._size = size
+        self._pace = Arrivals(rendezvous, per_s) if per_s and rank == 0 else Loop()
+
+    def await_step(self, woken: threading.Event) -> int | None:
+        if (arrival_ns := self._pace.await_step(woken)) is None:
+            return None
+        rendezvous, words = self._rendezvous, self._rendezvous.words
+        seats = slice(shared.SEATS_AT, shared.SEATS_AT + self._size)
+        with rendezvous.state_lock.held():
+            round_number = words[shared.ROUND]
+            rendezvous.set_seat(self._rank, shared.WAITING)
+            if rendezvous.memory[seats] == shared.WAITING * self._size:
+                rendezvous.memory[seats] = shared.BUSY * self._size
+                rendezvous.end_round()
+        while words[shared.ROUND] == round_number:
+            if not woken.is_set():
+                rendezvous.wait_for_bell(round_number, _RECHECK_MS)
+                continue
+            with rendezvous.state_lock.held():
+                if words[shared.ROUND] == round_number:
+                    rendezvous.set_seat(self._rank, shared.ABSENT)
+                    return None
+        return arrival_ns
 
 
 def make_load(kind: str, per_s: float | None, rendezvous: Rendezvous, seat: int) -> Loop:

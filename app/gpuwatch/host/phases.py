@@ -16,6 +16,7 @@ class Phases:
         self._streams = streams
         self._on_new = on_new
         self._columns: dict[str, memoryview] = {}
+        self._overflowed = False
         self._wall_ns: dict[str, int] = {}
         self._events: list[tuple[str, object, object]] = []
 
@@ -25,9 +26,12 @@ class Phases:
 
     @contextmanager
     def time(self, name: str) -> Iterator[None]:
-        if name not in self._columns and len(self._columns) < MAX_PHASES:
-            self._columns[name] = self._ring.use(FIRST_PHASE + len(self._columns))
-            self._on_new(str(name))
+        name = str(name)
+        if name not in self._columns and not self._overflowed:
+            self._overflowed = len(self._columns) == MAX_PHASES
+            if not self._overflowed:
+                self._columns[name] = self._ring.use(FIRST_PHASE + len(self._columns))
+            self._on_new(name)
         # On CUDA the clock would time the launches alone.
         first_event = self._streams.mark() if self._streams.device else None
         start_ns = time.monotonic_ns()

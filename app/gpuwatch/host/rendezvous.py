@@ -61,6 +61,7 @@ class Rendezvous:
         self.memory = mmap.mmap(memory_fd, SEATS_AT + SEATS)
         self.words = memoryview(self.memory)[:SEATS_AT].cast("q")
         self.state_lock = SharedLock(memory_fd, 0, across_hosts=across_hosts)
+        self.memory_lock = SharedLock(memory_fd, 2, across_hosts=across_hosts)
         self.turn_lock = SharedLock(memory_fd, 1, across_hosts=across_hosts)
 
     @classmethod

@@ -5,32 +5,39 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from gpuwatch.errors import UsageError
 from gpuwatch.host.api import Shelf, Worker
 from gpuwatch.host.channel import Channel
+from gpuwatch.host.compiles import CompileWatch
 from gpuwatch.host.cuda import StreamPool, Streams
 from gpuwatch.host.devices import AUTO, Placement, why_no_cuda
-from gpuwatch.host.failures import cause_of, trace_of
+from gpuwatch.host.failures import refusal
+from gpuwatch.host.floor import Attention, Floor
+from gpuwatch.host.group import Membership
 from gpuwatch.host.interpreter import GilWatch, ThreadSettings
 from gpuwatch.host.loading import Workload, require_work_done
 from gpuwatch.host.loads import Loop
 from gpuwatch.host.phases import Phases
+from gpuwatch.host.rendezvous import SharedLock
 from gpuwatch.host.ring import CAPACITY, COUNT, PAUSED, WARM_NS, RingWriter
 from gpuwatch.host.set_ups import SetUpQueue
-from gpuwatch.host.steps import Attention, Stepper
+from gpuwatch.host.steps import Stepper
 from gpuwatch.host.warmup import WarmUp
+from gpuwatch.host.worker_hooks import WorkerHooks
 from gpuwatch.records.workloads import Value
 
 _FIRST_STEPS_CHECKED_FOR_CUDA = 3
 _CUDA_CHECK_S = 1.0
 _PLAIN_RUN_S = 0.05
 _BATCH_WAIT_S = 2.0
+_SHORT_WAIT_S = 2.0
 
 
 class Removed(BaseException):
-    """Raised inside a worker that was asked to stop and keeps computing."""
+    """Raised inside a worker that was asked to stop."""
 
 
 @dataclass
@@ -38,20 +45,30 @@ class Commons:
     """What the workers of one host have in common."""
 
     channel: Channel
-    workload: Workload
     settings: ThreadSettings
     gil: GilWatch
+    memory_lock: SharedLock
+    member: Membership | None
+    floor: Floor = field(default_factory=Floor)
+    set_ups: SetUpQueue = field(default_factory=SetUpQueue)
+    compiles: CompileWatch = field(default_factory=CompileWatch)
+
+
+@dataclass
+class Job:
+    """A workload in a host. There are two where a background job has a stream there."""
+
+    workload: Workload
     shelf: Shelf = field(default_factory=Shelf)
     streams: StreamPool = field(default_factory=StreamPool)
-    set_ups: SetUpQueue = field(default_factory=SetUpQueue)
-    held: bool = False
-    paused: bool = False
+    once_warm: Callable[[], None] = lambda: None
 
 
 class Runner(threading.Thread):
     def __init__(
         self,
         commons: Commons,
+        job: Job,
         *,
         number: int,
         index: int,
@@ -64,19 +81,32 @@ class Runner(threading.Thread):
         super().__init__(name=f"worker-{number}", daemon=True)
         self.attention = Attention()
         self._commons = commons
+        self._job = job
         self._number = number
         self._params = params
         self._ring = ring
         self._load = load
         self._batch = batch
         self.leaving = False
+        self._trace_path: str | None = None
         self._next_cuda_check = 0.0
         self._placement = Placement(device)
-        self._streams = Streams(commons.streams)
+        self._streams = Streams(job.streams)
         self._phases = Phases(ring, self._streams, self._announce_phase)
+        self._hooks = WorkerHooks(self._send, commons.floor, self.attention, commons.memory_lock)
         self._worker = Worker(
-            _index=index, _placement=self._placement, _shelf=commons.shelf, _phase=self._phases.time
+            _index=index,
+            _placement=self._placement,
+            _shelf=job.shelf,
+            _phase=self._phases.time,
+            _hooks=self._hooks,
+            _rank=commons.member.rank if commons.member else 0,
+            _world_size=commons.member.size if commons.member else 1,
         )
+
+    def trace(self, path: str) -> None:
+        self._trace_path = path
+        self.attention.call()
 
     def leave(self) -> None:
         self.leaving = True
@@ -84,19 +114,22 @@ class Runner(threading.Thread):
 
     def run(self) -> None:
         self._send("started", tid=threading.get_native_id())
+        self._commons.floor.workers.add(self.attention)
         with contextlib.suppress(Removed):
             cleanup = contextlib.ExitStack()
             try:
                 if stepper := self._set_up(cleanup):
-                    self._warm_up(stepper)
+                    self._take_first_step(stepper)
                     self._run_steps(stepper)
             except BaseException as error:
                 self._report(error)
             try:
+                self.attention.stepping = False
                 self._load.leave()
                 cleanup.close()
             except BaseException as error:
                 self._report(error)
+        self._commons.floor.workers.discard(self.attention)
         self._streams.close()
         self._send("ended")
 
@@ -107,7 +140,9 @@ class Runner(threading.Thread):
                 if not granted:
                     return None
                 commons.settings.apply(self._placement.device)
-                step = commons.workload.set_up(self._worker, self._params, cleanup)
+                step = self._job.workload.set_up(self._worker, self._params, cleanup)
+                # Siblings may be queueing for the compiler's lock, so do not wait long for them.
+                commons.compiles.watch_this_thread(lambda: self._hooks.compiling(_SHORT_WAIT_S))
                 self._streams.adopt(self._placement.device)
             self._announce_place()
         finally:
@@ -120,22 +155,36 @@ class Runner(threading.Thread):
             step, self._worker, self._ring, self._streams, self._phases, self._load, other
         )
 
-    def _warm_up(self, stepper: Stepper) -> None:
-        warm_up = WarmUp()
+    def _take_first_step(self, stepper: Stepper) -> None:
+        with self._commons.compiles.first_step(lambda: self.leaving):
+            times_ns = self._checked_step(stepper)
+        self._warm_up(stepper, times_ns)
+        self._job.once_warm()
+
+    def _warm_up(self, stepper: Stepper, first_ns: tuple[int, int]) -> None:
+        warm_up, (start_ns, end_ns) = WarmUp(), first_ns
+        while not warm_up.is_over_after(start_ns, end_ns):
+            start_ns, end_ns = self._checked_step(stepper)
+        # The step's own imports may have brought in torch, or the GIL.
+        self._announce_place()
+        self._ring.header[WARM_NS] = end_ns
+
+    def _checked_step(self, stepper: Stepper) -> tuple[int, int]:
+        """A step that enters no point, and so waits for its turn only where it must."""
         while self._may_step():
-            start_ns, end_ns = stepper.run_detailed(0)
-            require_work_done(stepper.returned)
-            self._notice_cuda()
-            if warm_up.is_over_after(start_ns, end_ns):
-                # The step's own imports may have brought in torch, or the GIL.
-                self._announce_place()
-                self._ring.header[WARM_NS] = end_ns
-                return
+            if not self._load.binding or self._load.await_step(self.attention.event) is not None:
+                times_ns = stepper.run_detailed(0)
+                require_work_done(stepper.returned)
+                self._notice_cuda()
+                return times_ns
+        raise Removed
 
     def _run_steps(self, stepper: Stepper) -> None:
         plain_steps = 1
         while self._may_step():
-            if not stepper.needs_detail:
+            if self._trace_path:
+                self._trace(stepper, self._trace_path)
+            elif not stepper.needs_detail:
                 began = time.monotonic()
                 stepper.run_plain(plain_steps, self.attention)
                 quick = time.monotonic() - began < _PLAIN_RUN_S
@@ -144,16 +193,35 @@ class Runner(threading.Thread):
                 stepper.run_detailed(arrival_ns)
             self._notice_cuda()
 
+    def _trace(self, stepper: Stepper, path: str) -> None:
+        """Traced steps are recorded as warm-up, which keeps them out of every figure."""
+        from gpuwatch.host.tracing import capture_trace
+
+        self._trace_path = None
+        self._load.leave()
+        self._ring.header[WARM_NS] = 0
+        try:
+            on_cuda = self._streams.device is not None
+            operators = capture_trace(lambda: self._checked_step(stepper), path, on_cuda)
+        except UsageError as error:
+            self._send("traced", operators=[], error=str(error))
+        else:
+            self._send("traced", operators=operators, error=None)
+        self._warm_up(stepper, self._checked_step(stepper))
+
     def _may_step(self) -> bool:
         """Wait out a pause. False once the worker is to leave."""
-        commons = self._commons
-        if self.attention.wanted or self.attention.event.is_set():
-            self.attention.clear()
-        while not self.leaving and (commons.held or commons.paused):
+        attention, floor = self.attention, self._commons.floor
+        if attention.wanted or attention.event.is_set():
+            attention.clear()
+        attention.stepping = True
+        while floor.closed and not self.leaving:
+            attention.stepping = False
             self._load.leave()
-            self._ring.header[PAUSED] = commons.paused
-            self.attention.event.wait()
-            self.attention.clear()
+            self._ring.header[PAUSED] = floor.looks_paused
+            attention.event.wait()
+            attention.clear()
+            attention.stepping = True
         self._ring.header[PAUSED] = False
         return not self.leaving
 
@@ -174,7 +242,9 @@ class Runner(threading.Thread):
             device=self._streams.device or self._placement.device,
             uuid=self._streams.uuid,
             why_cpu=why_cpu,
-            streams_shared=self._commons.streams.exhausted,
+            streams_shared=self._job.streams.exhausted,
+            unit=self._job.workload.description.unit,
+            has_shared=self._worker._has_shared,
             facts=self._commons.gil.facts(),
         )
 
@@ -184,7 +254,7 @@ class Runner(threading.Thread):
 
     def _report(self, error: BaseException) -> None:
         if not isinstance(error, Removed):
-            self._send("failed", cause=cause_of(error), trace=trace_of(error))
+            self._send("failed", **refusal(error))
 
     def _send(self, kind: str, **fields: object) -> None:
         self._commons.channel.send(kind, worker=self._number, **fields)

@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 from time import monotonic_ns
 
 from gpuwatch.host import ring as layout
 from gpuwatch.host.api import Worker
 from gpuwatch.host.cuda import Streams, wait_for_other_device
+from gpuwatch.host.floor import Attention
 from gpuwatch.host.loading import Step
 from gpuwatch.host.loads import Loop
 from gpuwatch.host.phases import Phases
 from gpuwatch.host.ring import CAPACITY, COUNT, RingWriter
-
-
-class Attention:
-    """Asks a worker to look up from its steps."""
-
-    def __init__(self) -> None:
-        self.wanted = False  # read once a step: cheaper than the event
-        self.event = threading.Event()
-
-    def call(self) -> None:
-        self.wanted = True
-        self.event.set()
-
-    def clear(self) -> None:
-        self.event.clear()
-        self.wanted = False
 
 
 class Stepper:

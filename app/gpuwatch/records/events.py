@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from gpuwatch.records.evidence import TimeSplit
+from gpuwatch.records.layers import LayerProfile
 from gpuwatch.records.readings import GpuReport, MachineReading
 from gpuwatch.records.results import Series
 from gpuwatch.records.steps import Steps
@@ -40,6 +41,7 @@ class Asked:
     mode: str
     workers: int
     paused: bool
+    background: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +69,10 @@ class WorkerPlaced:
 class WorkerStatus:
     worker: int
     state: State
-    since_s: float | None = None  # when the stalled step, or the start-up, began
+    since_s: float | None = None  # when the stalled step, the start-up or the compiling began
     cause: str | None = None
+    note: str | None = None  # what a long set-up or a trace is doing
+    rank: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +142,46 @@ class SweepProgress:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BackgroundRan:
+    """The background job over one second."""
+
+    elapsed_s: float
+    series: int
+    state: State
+    cause: str | None = None
+    steps_per_s: float | None = None
+    items_per_s: float | None = None
+    unit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator:
+    """Its figures are for one step."""
+
+    name: str
+    calls: float
+    self_ms: float
+    share: float  # of all operators' own time
+    device_ms: float | None = None
+    flops: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traced:
+    elapsed_s: float
+    series: int
+    worker: int
+    path: str
+    operators: tuple[Operator, ...]  # the dearest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayersProfiled:
+    elapsed_s: float
+    profile: LayerProfile
+
+
+@dataclass(frozen=True, kw_only=True)
 class SessionEnded:
     elapsed_s: float
 
@@ -152,6 +196,9 @@ Event = (
     | Second
     | Logged
     | SweepProgress
+    | BackgroundRan
+    | Traced
+    | LayersProfiled
     | SessionEnded
 )
 Sink = Callable[[Event], None]

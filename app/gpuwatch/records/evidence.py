@@ -41,6 +41,10 @@ class ThreadUsage:
     lock_samples: int = 0
     timed_samples: int = 0  # a futex wait with a timeout: a lock or a mere sleep
     other_samples: int = 0
+    collective_samples: int = 0
+    in_group_s: float = 0.0  # the part of `observed_s` as a rank
+    peer_wait_s: float = 0.0  # between steps, for the slowest rank
+    device_collective_s: float = 0.0  # in NCCL's kernels
 
     def __add__(self, other: ThreadUsage) -> ThreadUsage:
         return self._combine(other, operator.add)
@@ -54,7 +58,8 @@ class ThreadUsage:
 
     @property
     def blocked_samples(self) -> int:
-        return self.gil_samples + self.lock_samples + self.timed_samples + self.other_samples
+        on_futex = self.gil_samples + self.lock_samples + self.timed_samples
+        return on_futex + self.other_samples + self.collective_samples
 
     @property
     def samples(self) -> int:
@@ -79,20 +84,25 @@ class ThreadUsage:
             core, blocked = core + unseen - brief_gil, blocked - unseen + brief_gil
         per_sample = (blocked - brief_gil) / max(self.blocked_samples, 1)
         gil, lock = brief_gil + per_sample * self.gil_samples, per_sample * self.lock_samples
-        other = max(0.0, blocked - gil - lock)
+        collectives = per_sample * self.collective_samples
+        other = max(0.0, blocked - gil - lock - collectives)
+        peers = _clamp(self.peer_wait_s / self.observed_s, other)
+        other -= peers
 
         # A stream wait spins, so it was counted as runnable, unless CUDA was told to sleep in it.
         waited = _clamp(device_wait_s / self.observed_s, 1.0)
         spun = min(waited, running + core)
         slept = min(waited - spun, other)
         not_spinning = 1.0 - spun / (running + core) if spun else 1.0
+        on_device = _clamp(self.device_collective_s / self.observed_s, spun + slept)
         return TimeSplit(
             running=running * not_spinning,
             core=core * not_spinning,
             gil=gil if self.samples > 0 else None,
-            device=spun + slept,
+            device=spun + slept - on_device,
             lock=lock if self.samples > 0 else None,
             other=other - slept,
+            communication=collectives + peers + on_device if self.in_group_s > 0 else None,
         )
 
     def _most_brief_gil_share(self) -> float:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gpuwatch.records.events import Asked, Logged, State, SweepProgress
+from gpuwatch.records.events import Asked, BackgroundRan, Logged, State, SweepProgress, Traced
 from gpuwatch.records.evidence import TimeSplit
+from gpuwatch.records.layers import LayerProfile
 from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading
 from gpuwatch.records.results import Series
 
@@ -16,7 +18,7 @@ HISTORY_S = 60
 class WorkerView:
     worker: int
     state: State
-    age_s: float | None = None  # of the stalled step, or of the start-up
+    age_s: float | None = None  # of the stalled step, the start-up or the compiling
     cause: str | None = None
     steps_per_s: float | None = None
     p50_ms: float | None = None
@@ -24,6 +26,11 @@ class WorkerView:
     cpu_pct: float | None = None
     history_ms: tuple[float | None, ...] = ()  # p50 in each of the latest seconds
     split: TimeSplit | None = None
+    note: str | None = None
+    rank: int | None = None
+    straggler: bool = False
+    mean_ms: float | None = None
+    phases_ms: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +77,9 @@ class Snapshot:
     device_history: tuple[DeviceMoment, ...] = ()  # the latest seconds, whatever series ran
     why_cpu: str | None = None
     sweep: SweepProgress | None = None
+    background: BackgroundRan | None = None
+    trace: Traced | None = None  # the latest
+    layers: LayerProfile | None = None
     log: tuple[Logged, ...] = ()  # the latest lines, one each
     log_total: int = 0
     problems: tuple[Logged, ...] = ()  # the latest warnings and errors, whole

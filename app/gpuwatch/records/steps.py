@@ -52,21 +52,35 @@ class Steps:
             return 0.0
         return float(self.durations[duration].clip(0).sum()) * self.count / len(self)
 
+    def phase_totals_ns(self, where: NDArray[np.bool_] | None = None) -> dict[str, float]:
+        """Of the steps in the columns, or of some of them."""
+        return {
+            name.removeprefix(PHASE_PREFIX): float(
+                (column if where is None else column[where]).clip(0).sum()
+            )
+            for name, column in self.durations.items()
+            if name.startswith(PHASE_PREFIX)
+        }
+
+    def at(self, places: Ints, count: int) -> Steps:
+        """Some of the steps, standing for `count`."""
+        return Steps(
+            count,
+            self.ordinal[places],
+            self.start_ns[places],
+            self.end_ns[places],
+            self.items[places],
+            self.warm[places],
+            {name: column[places] for name, column in self.durations.items()},
+        )
+
     def sample(self, most: int) -> Steps:
         """At random, since every n-th step could keep time with a slow step that recurs."""
         if len(self) <= most:
             return self
         chance = np.random.default_rng(int(self.ordinal[0]))
         kept = np.sort(chance.choice(len(self), most, replace=False, shuffle=False))
-        return Steps(
-            self.count,
-            self.ordinal[kept],
-            self.start_ns[kept],
-            self.end_ns[kept],
-            self.items[kept],
-            self.warm[kept],
-            {name: column[kept] for name, column in self.durations.items()},
-        )
+        return self.at(kept, self.count)
 
     @staticmethod
     def join(parts: Sequence[Steps]) -> Steps:

@@ -6,16 +6,20 @@ from collections import Counter
 
 from gpuwatch.records.events import SweepProgress
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.lines import Line, Span
+from gpuwatch.render.lines import Line, Span, clean
 
 
 def activity(snapshot: Snapshot) -> str:
     states = Counter(worker.state for worker in snapshot.workers)
     if snapshot.asked.paused:
         return "paused"
-    for state in ("failed", "starting", "stalled", "stopping", "warming"):
+    if note := next((worker.note for worker in snapshot.workers if worker.note), None):
+        return clean(note)
+    for state in ("failed", "compiling", "starting", "stalled", "stopping", "warming"):
         if states[state]:
             return state if len(states) == 1 else f"{states[state]} {state}"
+    if snapshot.background and snapshot.background.state in ("starting", "warming"):
+        return "starting the background job"
     return "measuring" if states else "starting"
 
 

@@ -15,6 +15,7 @@ SPLIT_PARTS = {
     "gil": ("GIL", "gil"),
     "core": ("core", "warn"),
     "lock": ("lock", "series1"),
+    "communication": ("comm", "series4"),
     "other": ("other", "muted"),
 }
 _WAIT_WORTH_NAMING = 0.15

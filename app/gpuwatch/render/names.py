@@ -33,7 +33,9 @@ def series_names(all_series: Sequence[Series]) -> dict[int, str]:
             for key, text in own.items()
             if text and any(other.get(key, text) != text for other in settings.values())
         ]
-        names[series.series] = clean(" ".join(differing) or series.mode or "measured")
+        if all(text in (own["background"], own["share_weights"]) for text in differing):
+            differing.insert(0, series.mode or "measured")
+        names[series.series] = clean(" ".join(differing))
     uses = Counter(names.values())
     return {n: f"{name} #{n}" if uses[name] > 1 else name for n, name in names.items()}
 
@@ -64,4 +66,9 @@ def _settings(series: Series) -> dict[str, str]:
         "python": series.python and f"Python {series.python}",
         "intra_op": series.intra_op and f"intra-op {series.intra_op}",
     }
-    return {key: text for key, text in texts.items() if text}
+    # Their absence is a difference too.
+    switches = {
+        "background": f"+{short_workload(series.background)}" if series.background else "",
+        "share_weights": "shared weights" if series.share_weights else "",
+    }
+    return {key: text for key, text in texts.items() if text} | switches

@@ -25,8 +25,9 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
         texts = [text(point) for point in points]
         cells = [(Span(each, "muted" if each == UNKNOWN else "text"),) for each in texts]
         known = set(texts) != {UNKNOWN} or title == "p99 ms"
-        return [Column(title, cells, expendability)] if known else []
+        return [Column(clean(title), cells, expendability)] if known else []
 
+    phases = dict.fromkeys(name for point in points for name in point.phases_ms or ())
     unit = throughput_unit(all_series)
     same_unit = not units_differ(all_series)
     rates = [
@@ -51,10 +52,16 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
         *column("p99 ms", lambda p: figure(p.p99_ms), 2),
         *column("round ms", lambda p: figure(p.round_ms), 1),
         *column("empty round", lambda p: figure(p.empty_round_ms), 1),
+        *column("predicted ms", lambda p: figure(p.predicted_ms), 1),
+        *(each for name in phases for each in column(f"{name} ms", _phase_time(name), 6)),
+        *column("comm", lambda p: percent(p.communication_pct), 3),
+        *column("background steps/s", lambda p: figure(p.background_steps_per_s), 3),
         *column("CPU", lambda p: percent(p.cpu_pct), 7),
         *column("memory", lambda p: memory(p.memory_mib), 6),
+        *column("per worker", lambda p: memory(p.memory_per_worker_mib), 6),
         *column("GPU busy", lambda p: percent(p.gpu_util_pct), 5),
         *column("GPU memory", lambda p: memory(p.gpu_mem_mib), 10),
+        *column("J/step", lambda p: figure(p.joules_per_step), 10),
         *column("steps", lambda p: UNKNOWN if p.steps is None else f"{p.steps:,}", 11),
         Column("status", [_status(series, point) for series, point in entries], 0, False),
     ]
@@ -73,6 +80,10 @@ def _rate(point: Point, unit: str | None) -> str:
     return with_unit(point.items_per_s, f"{clean(unit)}/s") if unit else figure(point.items_per_s)
 
 
+def _phase_time(name: str) -> Callable[[Point], str]:
+    return lambda point: figure((point.phases_ms or {}).get(name))
+
+
 def _interval(point: Point) -> str:
     if point.items_per_s_low is None:
         return UNKNOWN
@@ -87,6 +98,12 @@ def _status(series: Series, point: Point) -> Line:
     remarks = [Span(point.status, _STATUS_INKS[point.status])]
     if point.starved:
         remarks.append(Span(f" {point.starved} starved", "warn"))
+    if point.straggler_rank is not None:
+        remarks.append(Span(f" rank {point.straggler_rank} lags", "warn"))
+    if point.throttled:
+        remarks.append(Span(" throttled", "warn"))
+    if point.foreign_gpu_processes:
+        remarks.append(Span(" GPU shared", "warn"))
     if point.sampled:
         remarks.append(Span(" sampled", "muted"))
     if point.workers == series.best_workers and len(series.points) > 1:

@@ -24,7 +24,7 @@ _LIMIT_WORDS = {
 
 
 def workers_of(series: Series, count: int) -> str:
-    return counted(count, series.mode if series.mode in ("thread", "process") else "worker")
+    return counted(count, series.mode if series.mode in ("thread", "process", "rank") else "worker")
 
 
 def answer(series: Series, max_p99_ms: float | None) -> Line:
@@ -80,6 +80,9 @@ def _doubt(*all_series: Series) -> Line:
 def comparison(all_series: Sequence[Series]) -> Line:
     """Which series wins, by how much, or that they tie. Empty where there is nothing to say."""
     measured = [each for each in all_series if any(map(throughput, each.points))]
+    # A series with a background job is no rival of the same one without it.
+    if any(each.background for each in measured):
+        measured = [each for each in measured if each.background]
     if len(measured) < 2:
         return ()
     fixed_rate = all(map(has_fixed_rate, measured))

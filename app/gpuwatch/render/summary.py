@@ -10,6 +10,7 @@ from gpuwatch.render.chart import draw_chart
 from gpuwatch.render.lines import Line, Span, wrap
 from gpuwatch.render.names import series_names, tag
 from gpuwatch.render.points_table import points_table
+from gpuwatch.render.remarks import remarks
 from gpuwatch.render.scaling_charts import IDEAL_KEY, legend, throughput_chart, throughput_unit
 from gpuwatch.render.sentences import answer, comparison, fitted_curve
 
@@ -34,6 +35,8 @@ def summary(
     for series in all_series:
         name = (*tag(series, names[series.series]), Span("  ")) if len(all_series) > 1 else ()
         lines += wrap((*name, *answer(series, max_p99_ms)), width)
+        for remark in remarks(series):
+            lines += ((Span("  "), *row) for row in wrap(remark, width - 2))
         if with_plot and (curve := fitted_curve(series)):
             lines += wrap(curve, width)
     if verdict := comparison(all_series):

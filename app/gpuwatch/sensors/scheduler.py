@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from pathlib import Path
 
 import psutil
 
@@ -24,6 +25,14 @@ def read_task_file(pid: int, tid: int, name: str) -> bytes:
             os.close(descriptor)
     except OSError:
         return b""
+
+
+def threads_named(pid: int, name: bytes) -> tuple[int, ...]:
+    tids = (int(task.name) for task in Path(f"/proc/{pid}/task").glob("[0-9]*"))
+    try:
+        return tuple(tid for tid in tids if read_task_file(pid, tid, "comm").strip() == name)
+    except OSError:  # it has just ended
+        return ()
 
 
 def scheduler_usage(pid: int, tid: int) -> ThreadUsage | None:

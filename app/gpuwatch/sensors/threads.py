@@ -9,9 +9,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from gpuwatch.records.evidence import ThreadUsage
-from gpuwatch.sensors.scheduler import read_task_file, scheduler_usage
+from gpuwatch.sensors.scheduler import read_task_file, scheduler_usage, threads_named
 from gpuwatch.sensors.waits import Wait, classify_wait
 
+_GLOO_CARRIER = b"pt_gloo_runloop"
 _CORE_SHARE = 0.003
 _EAGER_CORE_SHARE = 0.02
 # Waking up costs more than a read does, so each wake-up reads several threads.
@@ -25,9 +26,22 @@ class _Watched:
     tid: int
     gil_span: tuple[int, int] | None
     origin: ThreadUsage | None
+    carriers: tuple[int, ...] | None = None  # a rank's threads that carry out its collectives
     counted: ThreadUsage = field(default_factory=ThreadUsage)
     shared_gil_s: float = 0.0
     samples: Counter[Wait] = field(default_factory=Counter)
+
+    def wait(self) -> Wait | None:
+        wait = self._wait_of(self.tid)
+        # An idle carrier sleeps on its queue with no timeout, which reads as a lock.
+        if wait in ("lock", "timed") and any(
+            self._wait_of(each) not in ("lock", None) for each in self.carriers or ()
+        ):
+            return "collective"
+        return wait
+
+    def _wait_of(self, tid: int) -> Wait | None:
+        return classify_wait(read_task_file(self.pid, tid, "syscall"), self.gil_span)
 
 
 class ThreadWatcher:
@@ -41,9 +55,12 @@ class ThreadWatcher:
         self._sampler = threading.Thread(target=self._sample, name="thread-watcher", daemon=True)
         self._sampler.start()
 
-    def watch(self, pid: int, tid: int, gil_span: tuple[int, int] | None) -> None:
+    def watch(
+        self, pid: int, tid: int, gil_span: tuple[int, int] | None, *, is_rank: bool = False
+    ) -> None:
         """Start counting for the thread with native id `tid`, from zero."""
         thread = _Watched(pid, tid, gil_span, origin=scheduler_usage(pid, tid))
+        thread.carriers = threads_named(pid, _GLOO_CARRIER) if is_rank else None
         with self._changed:
             self._watched[tid] = thread
             self._changed.notify()
@@ -74,14 +91,14 @@ class ThreadWatcher:
             lock_samples=thread.samples["lock"],
             timed_samples=thread.samples["timed"],
             other_samples=thread.samples["other"],
+            collective_samples=thread.samples["collective"],
+            in_group_s=0.0 if thread.carriers is None else thread.counted.observed_s,
         )
 
-    def waits_on_lock(self, tid: int) -> bool:
-        """Right now. False where the system does not show it."""
+    def present_wait(self, tid: int) -> Wait | None:
+        """None where the system does not show it."""
         thread = self._watched.get(tid)
-        if thread is None:
-            return False
-        return classify_wait(read_task_file(thread.pid, tid, "syscall"), thread.gil_span) == "lock"
+        return thread.wait() if thread else None
 
     def set_eager(self, eager: bool) -> None:
         """Sample about seven times as often, for a sweep's short visits."""
@@ -106,8 +123,7 @@ class ThreadWatcher:
         spent_s = time.thread_time()
         while (threads := self._pause(chance, wake_cost_s)) is not None:
             for thread in chance.sample(threads, min(len(threads), _THREADS_PER_WAKE)):
-                line = read_task_file(thread.pid, thread.tid, "syscall")
-                if wait := classify_wait(line, thread.gil_span):
+                if wait := thread.wait():
                     thread.samples[wait] += 1
             spent_before_s, spent_s = spent_s, time.thread_time()
             wake_cost_s += 0.1 * (max(spent_s - spent_before_s, 2e-5) - wake_cost_s)

@@ -6,7 +6,7 @@ import platform
 from dataclasses import dataclass
 from typing import Literal
 
-Wait = Literal["runnable", "gil", "lock", "timed", "other"]
+Wait = Literal["runnable", "gil", "lock", "timed", "collective", "other"]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ EVENT_KINDS = {
     "roster": events.Roster,
     "log": events.Logged,
     "sweep": events.SweepProgress,
+    "background": events.BackgroundRan,
+    "trace": events.Traced,
+    "layers": events.LayersProfiled,
     "ended": events.SessionEnded,
 }
 

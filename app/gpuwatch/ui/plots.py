@@ -74,7 +74,8 @@ def _waiting(snapshot: Snapshot) -> str:
         return "Press r to try again, or o to choose another workload."
     if snapshot.asked.paused:
         return "Press space to go on."
-    return f"{activity(snapshot).capitalize()}…"
+    doing = activity(snapshot)
+    return f"{doing[0].upper()}{doing[1:]}…"
 
 
 def throughput(snapshot: Snapshot, _: int, *, with_fits: bool = False) -> Plot:

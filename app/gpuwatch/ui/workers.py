@@ -6,48 +6,92 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 
+from textual import events
+
 from gpuwatch.figures import UNKNOWN, figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Snapshot, WorkerView
 from gpuwatch.render.columns import GAP, Column, lay_out
 from gpuwatch.render.lines import Line, Span, clean, join, pad, wrap
 from gpuwatch.render.meters import sparkline, split_bar
 from gpuwatch.render.palette import series_ink
+from gpuwatch.ui.crew_notes import crew_notes
 from gpuwatch.ui.panel import Contents, ScrollingPanel, centred, more_note
 
-_STATE_INKS = {"running": "good", "failed": "bad bold", "stalled": "warn bold", "warming": "warn"}
+_STATE_INKS = {
+    "running": "good",
+    "failed": "bad bold",
+    "stalled": "warn bold",
+    "warming": "warn",
+    "compiling": "warn",
+}
 _STATE_WIDTH = 8
 _ONE_LABEL_WIDTH, _TWO_LABELS_WIDTH = len("running 100%"), len("other 40% core 40%")
 _SPARK_HEADROOM = 1.3
 _FIGURES_WIDTH = 45
 _CAUSE_ROWS = 4
+_FRAME_AND_HEADER = 2
+_LEAST_TABLE_ROWS = 3
 
 
 class WorkersPanel(ScrollingPanel):
+    """Scrolling moves the selection, and the rows follow it."""
+
+    selected: int | None = None  # a worker's number
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._order: list[int] = []
+        self._worker_in_row: list[int] = []
+
+    def scroll_rows(self, rows: int) -> None:
+        if order := self._order:
+            at = order.index(self.selected) if self.selected in order else 0
+            self.selected = order[max(0, min(at + rows, len(order) - 1))]
+            self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        if 0 <= (row := event.y - _FRAME_AND_HEADER) < len(self._worker_in_row):
+            self.selected = self._worker_in_row[row]
+            self.redraw()
+
     def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
-        if not snapshot.workers:
-            text = "Starting…" if snapshot.asked.workers else "Press + to add a worker."
-            return Contents("Workers", centred(text, width, height))
+        title = "Ranks" if snapshot.asked.mode == "rank" else "Workers"
         # Those in trouble come first, so that they show among many.
-        workers = sorted(snapshot.workers, key=lambda w: w.state not in ("failed", "stalled"))
+        workers = sorted(snapshot.workers, key=_calm)
+        self._order = [worker.worker for worker in workers]
+        if not workers:
+            text = "Starting…" if snapshot.asked.workers else "Press + to add a worker."
+            return Contents(title, centred(text, width, height))
+        notes = crew_notes(snapshot, width)[: max(0, height - _LEAST_TABLE_ROWS)]
+        room = max(1, height - 1 - len(notes))
+        at = self._order.index(self.selected) if self.selected in self._order else 0
         # Only those in view are laid out. A cause takes several rows, so any may come to the top.
-        last_top = len(workers) - (1 if workers[0].cause else height - 1)
-        first = self.first_row = max(0, min(self.first_row, last_top))
-        header, blocks = _table(workers[first : first + max(1, height - 1)], snapshot, width)
-        rows = [row for block in blocks for row in block]
-        shown = sum(end < height for end in itertools.accumulate(map(len, blocks)))
+        fewest_in_view = 1 if workers[0].cause else room
+        first = min(self.first_row, at, max(0, len(workers) - fewest_in_view))
+        first = self.first_row = max(first, at - fewest_in_view + 1)
+        in_view = workers[first : first + room]
+        header, blocks = _table(in_view, workers[at], snapshot, width)
+        rows = [row for block in blocks for row in block][:room]
+        self._worker_in_row = [w.worker for w, b in zip(in_view, blocks, strict=True) for _ in b]
+        shown = sum(end <= room for end in itertools.accumulate(map(len, blocks)))
         footer = more_note(first, len(workers) - first - max(1, shown))
         states = Counter(worker.state for worker in workers)
         counts = ((Span(f"{n} {state}", _ink(state)),) for state, n in states.items())
-        return Contents("Workers", [header, *rows], join(Span("  "), counts), footer)
+        body = [header, *rows, *[()] * (room - len(rows)), *notes]
+        return Contents(title, body, join(Span("  "), counts), footer)
+
+
+def _calm(worker: WorkerView) -> int:
+    return 0 if worker.state in ("failed", "stalled") else 1
 
 
 def _table(
-    workers: list[WorkerView], snapshot: Snapshot, width: int
+    workers: list[WorkerView], selected: WorkerView, snapshot: Snapshot, width: int
 ) -> tuple[Line, list[list[Line]]]:
     """The header, and each worker's rows."""
-    columns = _columns(workers, width, series_ink(snapshot.asked.series))
+    columns = _columns(workers, selected, width, series_ink(snapshot.asked.series))
     header, figures = lay_out(columns, width)
-    indent = columns[0].width + _STATE_WIDTH + 2 * GAP
+    indent = columns[0].width + columns[1].width + 2 * GAP
     blocks: list[list[Line]] = []
     for at, (worker, row) in enumerate(zip(workers, figures, strict=True)):
         if not (remark := _remark(worker)):
@@ -68,6 +112,17 @@ def _ink(state: str) -> str:
     return _STATE_INKS.get(state, "muted")
 
 
+def _number(worker: WorkerView, selected: bool) -> Line:
+    number = worker.worker if worker.rank is None else worker.rank
+    return (Span(str(number), "accent bold reverse" if selected else "muted"),)
+
+
+def _state(worker: WorkerView) -> Line:
+    if worker.straggler and worker.state == "running":
+        return (Span("straggler", "warn bold"),)
+    return (Span(worker.state, _ink(worker.state)),)
+
+
 def _remark(worker: WorkerView) -> Line:
     """What stands in place of the figures."""
     if worker.state == "failed":
@@ -75,11 +130,15 @@ def _remark(worker: WorkerView) -> Line:
     if worker.state == "stalled":
         return (Span(f"in one step for {worker.age_s:.0f} s", "warn"),)
     if worker.state == "starting":
-        return (Span(f"loading for {worker.age_s:.0f} s", "muted"),)
+        return (Span(clean(worker.note or f"loading for {worker.age_s:.0f} s"), "muted"),)
+    if worker.state == "compiling":
+        return (Span(f"for {worker.age_s:.0f} s, while the other threads wait", "muted"),)
+    if worker.note:
+        return (Span(clean(worker.note), "muted"),)
     return ()
 
 
-def _columns(workers: list[WorkerView], width: int, ink: str) -> list[Column]:
+def _columns(workers: list[WorkerView], selected: WorkerView, width: int, ink: str) -> list[Column]:
     def figures(title: str, text: Callable[[WorkerView], str], expendability: int) -> Column:
         cells = [(Span(t, "muted" if t == UNKNOWN else "text"),) for t in map(text, workers)]
         return Column(title, cells, expendability, least_width=4)
@@ -93,8 +152,12 @@ def _columns(workers: list[WorkerView], width: int, ink: str) -> list[Column]:
     top_ms = _SPARK_HEADROOM * highest_ms
     minutes = [(*[None] * HISTORY_S, *worker.history_ms)[-HISTORY_S:] for worker in workers]
     return [
-        Column("#", [(Span(str(w.worker), "muted"),) for w in workers], least_width=2),
-        Column("state", [(Span(w.state, _ink(w.state)),) for w in workers], 0, False, _STATE_WIDTH),
+        Column(
+            "#" if selected.rank is None else "rank",
+            [_number(worker, worker is selected) for worker in workers],
+            least_width=2,
+        ),
+        Column("state", [_state(worker) for worker in workers], 0, False, _STATE_WIDTH),
         figures("steps/s", lambda w: figure(w.steps_per_s), 0),
         figures("p50 ms", lambda w: figure(w.p50_ms), 0),
         figures("p99 ms", lambda w: figure(w.p99_ms), 1),

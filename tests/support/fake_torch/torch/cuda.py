@@ -101,10 +101,12 @@ def synchronize(place=None):
 
 
 class Stream:
-    def __init__(self, device=None, *, stream_id=None):
+    def __init__(self, device=None, *, stream_id=None, priority=0):
         self.device_index = _index(device)
         self._card = CARDS[self.device_index]
         self.stream_id = self._card.draw_stream() if stream_id is None else stream_id
+        if priority:
+            log("urgent_stream", self.device_index, self.stream_id)
 
     def __eq__(self, other):
         return (self.device_index, self.stream_id) == (other.device_index, other.stream_id)

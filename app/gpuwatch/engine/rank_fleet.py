@@ -1,0 +1,63 @@
+"""The hosts of a process group. They start together, and a new size is a new group."""
+
+from __future__ import annotations
+
+import os
+
+from gpuwatch.engine.fleet import Fleet
+from gpuwatch.engine.hosts import HostProcess
+from gpuwatch.engine.options import MAX_WORKERS
+from gpuwatch.engine.worker import Failure, WorkerHandle
+from gpuwatch.host.channel import Message
+from gpuwatch.host.group import Membership
+from gpuwatch.host.rendezvous import ABSENT
+from gpuwatch.host.ring import anonymous_file
+
+
+class RankFleet(Fleet):
+    _last_host_mib = 0.0
+
+    def place_workers(self) -> None:
+        ranks = [each for each in self._workers if not (each.ended or each.leaving)]
+        size_works = self._curve.why_skipped(len(ranks)) is None
+        # The old group's ports, seats and memory must be free first.
+        if ranks and ranks[0].host is None and not self.hosts and size_works:
+            self._launch_group(ranks)
+        if self._curve.refused_sizes is not None and size_works:
+            self._hand_over_waiting()
+
+    def _launch_group(self, ranks: list[WorkerHandle]) -> None:
+        if shortage := self._memory_shortage(len(ranks)):
+            self._refuse(ranks, Failure(shortage))
+            return
+        store_fd = anonymous_file("gpuwatch-group")
+        for rank, worker in enumerate(ranks):
+            self.rendezvous.set_seat(rank, ABSENT)
+            worker.host = self._launch(
+                worker, f"rank {rank}", Membership(rank, len(ranks), store_fd)
+            )
+        os.close(store_fd)
+
+    def _host_mib(self) -> float:
+        """No rank runs when a group is launched, so this is from the group before."""
+        return self._last_host_mib
+
+    def tend(self) -> None:
+        if self.hosts and all(each.placed for each in self._workers):
+            self._last_host_mib = super()._host_mib()
+        super().tend()
+
+    def _on_loaded(self, host: HostProcess, message: Message) -> None:
+        super()._on_loaded(host, message)
+        if host.facts and self._curve.refused_sizes is None and host is self.hosts[0]:
+            host.send("survey", params=self._curve.params, largest=MAX_WORKERS)
+
+    def _on_message(self, host: HostProcess, message: Message) -> None:
+        if message["kind"] == "sizes":
+            self._curve.refused_sizes = {int(n): why for n, why in message["refused"].items()}
+        for worker in self._living_on(host):
+            if message["kind"] == "collectives":
+                worker.device_collective_s = message["seconds"]
+            elif message["kind"] == "progress":
+                self._on_worker_message(worker, message)
+        super()._on_message(host, message)

@@ -1,0 +1,63 @@
+"""The lines under the workers' rows: phases, a prediction, and the background job."""
+
+from __future__ import annotations
+
+from statistics import fmean
+
+from gpuwatch.figures import duration, with_unit
+from gpuwatch.records.results import Point
+from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.lines import Line, Span, clean, width_of, wrap
+from gpuwatch.render.names import short_workload
+from gpuwatch.render.phases import phase_split
+from gpuwatch.render.remarks import background_cost
+
+_BAR_WIDTHS = (24, 12, 0)
+_MOST_ROWS_EACH = 2
+
+
+def crew_notes(snapshot: Snapshot, width: int) -> list[Line]:
+    points = snapshot.current.points if snapshot.current else ()
+    point = next((each for each in points if each.workers == snapshot.asked.workers), None)
+    notes = (_background(snapshot, point), _prediction(point), _phases(snapshot, width))
+    return [row for note in notes if note for row in wrap(note, width)[:_MOST_ROWS_EACH]]
+
+
+def _phases(snapshot: Snapshot, width: int) -> Line:
+    timed = [
+        (each.phases_ms, each.mean_ms)
+        for each in snapshot.workers
+        if each.phases_ms and each.mean_ms and each.state == "running"
+    ]
+    if not timed:
+        return ()
+    names = dict.fromkeys(name for phases_ms, _ in timed for name in phases_ms)
+    means_ms = {name: fmean(phases_ms.get(name, 0.0) for phases_ms, _ in timed) for name in names}
+    step_ms = fmean(mean_ms for _, mean_ms in timed)
+    lines = [(Span("step ", "muted"), *phase_split(means_ms, step_ms, w)) for w in _BAR_WIDTHS]
+    return next((line for line in lines if width_of(line) <= width), lines[1])
+
+
+def _prediction(point: Point | None) -> Line:
+    if point is None or point.predicted_ms is None:
+        return ()
+    return (
+        Span("measured ", "muted"),
+        Span(duration(point.mean_ms), "text bold"),
+        Span("  predicted ", "muted"),
+        Span(duration(point.predicted_ms)),
+    )
+
+
+def _background(snapshot: Snapshot, point: Point | None) -> Line:
+    if snapshot.asked.background is None:
+        return ()
+    job, name = snapshot.background, short_workload(snapshot.asked.background)
+    lead = (Span("background ", "muted"), Span(f"{name}  "))
+    if job and job.cause:
+        return (Span(clean(f"{job.cause} Press r to try again, or b to go without."), "bad"),)
+    if job is None or job.steps_per_s is None:
+        return (*lead, Span(job.state if job else "starting", "muted"))
+    cost = background_cost(point) if point else None
+    effect = Span(f"  workers' {cost}") if cost else Span("  b measures without it", "muted")
+    return (*lead, Span(with_unit(job.steps_per_s, "steps/s"), "text bold"), effect)
