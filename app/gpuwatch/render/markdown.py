@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
+from gpuwatch.analysis.secrets import Redactor
 from gpuwatch.records.results import Series
 from gpuwatch.render.lines import Line, clean
 from gpuwatch.render.names import series_names
@@ -27,6 +29,7 @@ _LIVE_WORD = re.compile(r"(\S*(?:@\w|#\d|:\w+:|://|www\.)\S*)")
 
 
 def scaling_markdown(all_series: Sequence[Series], max_p99_ms: float | None) -> str:
+    all_series = [*map(Redactor(os.environ).series, all_series)]
     measured = [series for series in all_series if series.points]
     if not measured:
         return "Nothing was measured.\n"

@@ -14,11 +14,17 @@ from typing import TextIO
 
 from gpuwatch.errors import UsageError
 from gpuwatch.records.results import Series
-from gpuwatch.store.csv_tables import SESSION_COLUMNS, SessionCsv, write_scaling_csv
+from gpuwatch.store.csv_tables import (
+    SESSION_COLUMNS,
+    has_header_of,
+    write_scaling_csv,
+    write_session_csv,
+)
 from gpuwatch.store.reader import read_events
 
 SESSION_SUFFIX = ".gpuwatch"
-_OUR_CSV_START = ",".join(SESSION_COLUMNS[:6]).encode()
+_PRIVATE = 0o600
+_LONGEST_HEADER_BYTES = 4096
 
 
 class RunFiles:
@@ -51,7 +57,7 @@ class RunFiles:
     def _open_csv(self, path: Path) -> TextIO:
         with _explained("--csv", path):
             if not path.exists():
-                path.touch()
+                path.touch(mode=_PRIVATE)
                 self._created.append(path.resolve())  # a link to it was there before
             elif path.is_file() and not _is_empty_or_ours(path):
                 raise UsageError(
@@ -68,7 +74,7 @@ class RunFiles:
                 if path.is_file() and not path.stat().st_size:  # as mktemp leaves it
                     path.open("ab").close()
                     with contextlib.suppress(OSError):  # it may be another user's
-                        path.chmod(0o600)
+                        path.chmod(_PRIVATE)
                     self._found_empty = path.absolute()
                     return self._found_empty
                 raise UsageError(
@@ -98,9 +104,14 @@ class RunFiles:
         raise AssertionError("the names never run out")
 
     def _claim(self, path: Path) -> Path:
-        path.touch(mode=0o600, exist_ok=False)
+        path.touch(mode=_PRIVATE, exist_ok=False)
         self._created.append(path.absolute())
         return path.absolute()
+
+
+def free_name(folder: Path, suffix: str) -> Path:
+    paths = (folder / f"{stem}{suffix}" for stem in _numbered(f"gpuwatch-{_stamp()}"))
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def export_csvs(session: Path, series: Sequence[Series], folder: Path) -> tuple[Path, Path]:
@@ -114,9 +125,7 @@ def export_csvs(session: Path, series: Sequence[Series], folder: Path) -> tuple[
         with _whole_or_not_at_all(scaling_path) as file:
             write_scaling_csv(file, series)
         with _whole_or_not_at_all(rows_path) as file:
-            table = SessionCsv(file)
-            table.write_header()
-            table.write(read_events(session, with_steps=False))
+            write_session_csv(file, read_events(session, with_steps=False))
     except OSError as error:
         raise UsageError(
             f"Cannot export to {folder}: {error.strerror}. Make that folder writable, or free some "
@@ -130,9 +139,9 @@ def export_csvs(session: Path, series: Sequence[Series], folder: Path) -> tuple[
 @contextlib.contextmanager
 def _whole_or_not_at_all(path: Path) -> Iterator[TextIO]:
     """Half a table would pass for a whole one."""
-    file = _open_text(path, "x")
+    path.touch(mode=_PRIVATE, exist_ok=False)
     try:
-        with file:
+        with _open_text(path, "w") as file:
             yield file
     except BaseException:
         path.unlink(missing_ok=True)
@@ -141,7 +150,9 @@ def _whole_or_not_at_all(path: Path) -> Iterator[TextIO]:
 
 def _is_empty_or_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_OUR_CSV_START)) in (b"", _OUR_CSV_START)
+        start = file.read(_LONGEST_HEADER_BYTES)
+    # A session is empty for the first moment of its run.
+    return has_header_of(start, SESSION_COLUMNS) if start else path.suffix != SESSION_SUFFIX
 
 
 def _open_text(path: Path, mode: str) -> TextIO:

@@ -17,16 +17,20 @@ from gpuwatch.store.table_rows import Row
 from gpuwatch.store.tables import Table
 
 _POINT_NAMES = tuple(f.name for f in fields(Point) if f.name not in ("speedup", "efficiency"))
-_SERIES_NAMES = ("series", "unit", *SETTING_NAMES)
-_WHOLE = ("series", "steps", "errors", "visits", "starved", "intra_op")
+_SERIES_NAMES = ("series", "unit", "compile_s", *SETTING_NAMES)
+_WHOLE = (
+    "series", "steps", "errors", "visits", "starved", "intra_op", "foreign_gpu_processes",
+    "straggler_rank",
+)  # fmt: skip
+_OBJECTS = ("params", "phases_ms", "time_split")
+_TRUTH = {"": None, "true": True, "false": False}
 _TEXT = (
     "error", "unit", "workload", "mode", "device", "load", "python", "start_method",
     "background",
 )  # fmt: skip
 _CHOICES: dict[str, dict[str, Any]] = {
     "status": {"": "ok"} | {status: status for status in get_args(PointStatus)},
-    "sampled": {"": None, "true": True, "false": False},
-    "share_weights": {"": None, "true": True, "false": False},
+    **dict.fromkeys(("sampled", "throttled", "share_weights"), _TRUTH),
 }
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@\t\r\n])")
 
@@ -66,8 +70,8 @@ def _columns(table: Table, names: Sequence[str]) -> dict[str, Sequence[Any]]:
 def _values(table: Table, name: str, column: int) -> Sequence[Any]:
     if name == "workers":
         return counts(table, column)
-    if name == "params":
-        return [_params(table, row, column) for row in table.rows]
+    if name in _OBJECTS:
+        return [_object(table, row, column) for row in table.rows]
     if name in _CHOICES:
         return [_choice(table, row, column, _CHOICES[name]) for row in table.rows]
     if name in _TEXT:
@@ -82,13 +86,13 @@ def _choice(table: Table, row: Row, column: int, choices: dict[str, Any]) -> Any
     return choices[cell]
 
 
-def _params(table: Table, row: Row, column: int) -> dict[str, Any] | None:
+def _object(table: Table, row: Row, column: int) -> dict[str, Any] | None:
     if not row.cell(column):
         return None
     try:
-        params = json.loads(row.cell(column))
+        values = json.loads(row.cell(column))
     except (ValueError, RecursionError):
-        params = None
-    if not isinstance(params, dict):
+        values = None
+    if not isinstance(values, dict):
         raise table.complaint(row, column, "is not a JSON object. Correct it or empty the cell.")
-    return params
+    return values

@@ -23,6 +23,10 @@ _LABELS = (
     "series", "model", "config", "variant", "backend", "system", "name", "label",
     "batch", "batch size", "precision", "dtype",
 )  # fmt: skip
+_OUR_OTHER_TABLES = (
+    ("series", "workers", "worker", "rank"),
+    ("time", "elapsed_s", "series", "workers"),
+)
 
 
 def read_scaling_table(
@@ -41,7 +45,12 @@ def read_scaling_table(
     if all(table.find(name) is not None for name in ("elapsed_s", "workers", "worker")):
         raise UsageError(
             f"{table.source} is a session CSV, with a row for each worker and second. Give the "
-            "scaling CSV, which `e` in the dashboard writes beside it."
+            "scaling CSV, which `gpuwatch export SESSION --table scaling` writes."
+        )
+    if table.header[:4] in _OUR_OTHER_TABLES:
+        raise UsageError(
+            f"{table.source} is a table of steps or devices, with no throughputs. Give the "
+            "scaling CSV, which `gpuwatch export SESSION --table scaling` writes."
         )
     if is_own_export(table):
         series = read_own_export(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sqlite3
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from gpuwatch.analysis.secrets import Redactor
 from gpuwatch.records import events
 from gpuwatch.records.events import Event, Logged, Second, SeriesChanged
 from gpuwatch.records.results import Series
@@ -19,6 +21,7 @@ from gpuwatch.store.blocks import pack
 MAX_OUTPUT_CHARACTERS = 2_000_000
 _CHARACTERS_AROUND_A_LINE = 80  # or a flood of empty lines would never reach the limit
 _ANSWER_FIELDS = ("series", "points", "usl", "best_workers", "limit")
+_OUR_OWN_WORDS = ("mode", "level")  # even if a weak password happens to be one
 _KIND_NAMES = {kind: name for name, kind in schema.EVENT_KINDS.items()}
 _WAIT_FOR_READERS_S = 600
 _PAGE_BYTES = 8192  # blocks of steps leave up to a fifth of a smaller page empty
@@ -31,6 +34,7 @@ class SessionWriter:
         self._database: sqlite3.Connection | None = None
         self._series: dict[int, Series] = {}
         self._output_characters = 0
+        self._redactor = Redactor(os.environ)
 
     def write(self, batch: Sequence[Event]) -> None:
         self._database = self._database or self._create()
@@ -45,6 +49,7 @@ class SessionWriter:
     def _create(self) -> sqlite3.Connection:
         # A rollback journal keeps each commit in the one file, and works on network drives.
         database = sqlite3.connect(self._path, timeout=_WAIT_FOR_READERS_S)
+        database.execute("PRAGMA secure_delete = ON")  # a secret that is hidden late must be gone
         database.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         database.executescript(
             f"PRAGMA synchronous = NORMAL; BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
@@ -54,10 +59,10 @@ class SessionWriter:
 
     def _write(self, event: Event) -> None:
         match event:
-            case events.SessionStarted() | events.EnvironmentRead():
-                for name, value in vars(event).items():
-                    text = json.dumps(value, default=lambda time: time.isoformat())
-                    self._insert("session", {"name": name, "json": text}, verb="REPLACE")
+            case events.SessionStarted():
+                self._write_facts(vars(event) | {"command": self._redactor.command(event.command)})
+            case events.EnvironmentRead():
+                self._write_facts(self._redactor.everywhere(vars(event)))
             case Second():
                 self._write_second(event)
             case SeriesChanged():
@@ -67,10 +72,29 @@ class SessionWriter:
             case _:
                 self._write_rare(event)
 
+    def _write_facts(self, facts: Mapping[str, Any]) -> None:
+        for name, value in facts.items():
+            text = json.dumps(value, default=lambda time: time.isoformat())
+            self._insert("session", {"name": name, "json": text}, verb="REPLACE")
+
     def _write_rare(self, event: Any) -> None:
         fields = asdict(event)
         elapsed_s, kind = fields.pop("elapsed_s"), _KIND_NAMES[type(event)]
-        self._insert("events", {"elapsed_s": elapsed_s, "kind": kind, "json": json.dumps(fields)})
+        text = json.dumps(self._without_secrets(fields))
+        self._insert("events", {"elapsed_s": elapsed_s, "kind": kind, "json": text})
+
+    def _without_secrets(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: value if name in _OUR_OWN_WORDS else self._redactor.everywhere(value)
+            for name, value in fields.items()
+        }
+
+    def _hide_in_earlier_events(self) -> None:
+        """A set-up may print a parameter before its series is recorded."""
+        assert self._database
+        for key, text in self._database.execute("SELECT id, json FROM events").fetchall():
+            if (hidden := json.dumps(self._without_secrets(json.loads(text)))) != text:
+                self._database.execute("UPDATE events SET json = ? WHERE id = ?", (hidden, key))
 
     def _write_output(self, output: Logged) -> None:
         if self._output_characters <= MAX_OUTPUT_CHARACTERS:
@@ -81,7 +105,9 @@ class SessionWriter:
 
     def _write_answer(self, change: SeriesChanged) -> None:
         """Settings and points are written only when they differ from the series' last answer."""
-        series = change.series
+        if self._redactor.learn((change.series.params or {}).items()):
+            self._hide_in_earlier_events()
+        series = self._redactor.series(change.series)
         before = self._series.get(series.series, Series(series=series.series))
         self._series[series.series] = series
         settings = _settings(series)
@@ -111,6 +137,8 @@ class SessionWriter:
         )
         for card in second.gpus.gpus:
             reading = dict(vars(card))
+            if card.processes:
+                reading["processes"] = self._redactor.everywhere((*map(vars, card.processes),))
             self._insert("gpu_readings", key | {"gpu": reading.pop("index")} | reading)
         for row in second.rows:
             fields = dict(vars(row))

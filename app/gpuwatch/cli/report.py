@@ -1,0 +1,37 @@
+"""`gpuwatch report`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuwatch.cli.options import option
+
+
+def report(
+    sessions: Annotated[
+        list[str],
+        typer.Argument(metavar="SESSION...", help="Files, or names from `gpuwatch open`."),
+    ],
+    output: Annotated[
+        Path | None,
+        option("--output", "-o", metavar="FILE", help="The page. The default is a new name."),
+    ] = None,
+) -> None:
+    """Write one web page that needs no network. Several sessions share its charts."""
+    from gpuwatch.render.lines import clean
+    from gpuwatch.store.files import free_name
+    from gpuwatch.store.listing import find_session
+
+    paths, page = [*map(find_session, sessions)], output or free_name(Path(), ".html")
+    # No backend is used, yet matplotlib will not load with one that it lacks, such as a notebook's.
+    os.environ.pop("MPLBACKEND", None)
+    from gpuwatch.report.page import write_report
+
+    write_report(paths, page)
+    if page.is_file():
+        print(f"Report: {clean(str(page))}", file=sys.stderr)

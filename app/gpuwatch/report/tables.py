@@ -1,0 +1,123 @@
+"""The page's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpuwatch.figures import UNKNOWN, duration, figure, memory, with_unit
+from gpuwatch.records.results import SETTING_NAMES, Point
+from gpuwatch.records.workloads import as_text
+from gpuwatch.render import point_cells
+from gpuwatch.render.columns import Column
+from gpuwatch.render.lines import Line, Span, clean
+from gpuwatch.render.point_cells import Cell, Cells, entries_of, known_columns
+from gpuwatch.report.sessions import Recorded, Shown
+
+_STATUS_INKS = {"ok": "muted", "noisy": "warn", "overload": "warn", "failed": "bad"}
+_RESOURCES: dict[str, Cell] = {
+    **point_cells.USE_CELLS,
+    "peak memory": lambda p: memory(p.peak_memory_mib),
+    "peak GPU memory": lambda p: memory(p.peak_gpu_mem_mib),
+    "memory a worker": lambda p: memory(p.memory_per_worker_mib),
+    "GPU memory a worker": lambda p: memory(p.gpu_mem_per_worker_mib),
+    "GPU power": lambda p: with_unit(p.gpu_power_w, "W"),
+    "energy a step": lambda p: with_unit(p.joules_per_step, "J"),
+}
+_STEPS: dict[str, Cell] = {
+    "mean": lambda p: duration(p.mean_ms),
+    "predicted": lambda p: duration(p.predicted_ms),
+    "p90": lambda p: duration(p.p90_ms),
+    "slowest": lambda p: duration(p.max_ms),
+    "steps": lambda p: UNKNOWN if p.steps is None else f"{p.steps:,}",
+    "seconds": lambda p: figure(p.seconds),
+    "visits": lambda p: UNKNOWN if p.visits is None else str(p.visits),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[Column]
+    marked: Sequence[bool] = ()  # the rows that stand out
+
+    @property
+    def rows(self) -> list[tuple[Line, ...]]:
+        return [*zip(*(column.cells for column in self.columns), strict=True)]
+
+
+def point_tables(shown: Sequence[Shown]) -> list[Table]:
+    all_series = [each.series for each in shown]
+    entries = entries_of(all_series)
+    lead = [
+        Column("series", [_tag(each) for each in shown for _ in each.series.points], 0, False),
+        Column("workers", [(Span(str(point.workers)),) for _, point in entries]),
+    ]
+    best = [point_cells.is_best(*entry) for entry in entries]
+    statuses = [_status(point, is_best) for (_, point), is_best in zip(entries, best, strict=True)]
+    phases = dict.fromkeys(name for _, point in entries for name in point.phases_ms or ())
+    figures = {
+        "Scaling": point_cells.speed_columns(all_series),
+        "Resources": known_columns(entries, _RESOURCES),
+        "Steps": known_columns(entries, _STEPS),
+        "Phases": known_columns(entries, {clean(name): _phase(name) for name in phases}),
+    }
+    last = {"Scaling": [Column("status", statuses, right_aligned=False)]}
+    return [
+        Table(title, [*lead, *map(_column, columns), *last.get(title, ())], best)
+        for title, columns in figures.items()
+        if columns
+    ]
+
+
+def settings_table(shown: Sequence[Shown]) -> Table:
+    facts = [_settings(each) for each in shown]
+    return _side_by_side("Settings", [each.name for each in shown], facts)
+
+
+def environment_table(sessions: Sequence[Recorded]) -> Table:
+    facts = [dict(each.overview.result.environment) for each in sessions]
+    return _side_by_side("Environment", [each.label for each in sessions], facts)
+
+
+def _settings(shown: Shown) -> dict[str, Any]:
+    series = shown.series
+    settings = {name: getattr(series, name) for name in (*SETTING_NAMES, "gil", "compile_s")}
+    params = {f"-p {name}": as_text(each) for name, each in (settings.pop("params") or {}).items()}
+    settings["compile_s"] = series.compile_s and figure(series.compile_s)
+    return {"workload": settings["workload"], **params, **settings}
+
+
+def _side_by_side(title: str, names: Sequence[str], facts: Sequence[dict[str, Any]]) -> Table:
+    keys = [*{key: None for own in facts for key, value in own.items() if value is not None}]
+    texts = [[UNKNOWN if own.get(k) is None else as_text(own[k]) for k in keys] for own in facts]
+    columns = [
+        Column(name, [_cell(text) for text in own], right_aligned=False)
+        for name, own in zip(names, texts, strict=True)
+    ]
+    differs = [len(set(row)) > 1 for row in zip(*texts, strict=True)]
+    labels = Column("", [(Span(clean(key), "muted"),) for key in keys], right_aligned=False)
+    return Table(title, [labels, *columns], differs)
+
+
+def _phase(name: str) -> Cell:
+    return lambda point: duration((point.phases_ms or {}).get(name))
+
+
+def _tag(shown: Shown) -> Line:
+    return (Span(f"{shown.key.symbol} ", shown.ink), Span(shown.name))
+
+
+def _status(point: Point, is_best: bool) -> Line:
+    remarks = point_cells.remarks(point)
+    ink = "warn" if point.status == "ok" and remarks[1:] else _STATUS_INKS.get(point.status, "text")
+    return (Span(", ".join(remarks), ink), *[Span(" best", "good bold")] * is_best)
+
+
+def _column(cells: Cells) -> Column:
+    return Column(cells.title, [*map(_cell, cells.texts)])
+
+
+def _cell(text: str) -> Line:
+    return (Span(clean(text), "muted" if text == UNKNOWN else "text"),)
