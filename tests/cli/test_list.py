@@ -41,3 +41,21 @@ def test_a_file_that_does_not_load_gives_status_2_and_its_cause():
     assert (status, lines) == (2, [])
     assert "ZeroDivisionError" in errors
     assert "Traceback" not in errors
+
+
+def test_the_built_in_ones_share_a_host_and_a_plug_in_that_crashes_spoils_nothing(tmp_path):
+    Path("sitecustomize.py").write_text(
+        "import sys\nif 'bootstrap' in sys.orig_argv[2]: open('hosts', 'a').write('x')"
+    )
+    Path("fine.py").write_text("def step(): 'Does well.'")
+    Path("crash.py").write_text("import os; os._exit(3)")
+    Path("extra-1.dist-info").mkdir()
+    Path("extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1")
+    Path("extra-1.dist-info/entry_points.txt").write_text(
+        "[gpuwatch.workloads]\nfine = fine:step\ncrash = crash:step"
+    )
+    status, lines, _ = listed(PYTHONPATH=str(tmp_path))
+    assert (status, Path("hosts").read_text()) == (0, "x" * 3)
+    assert "fine Does well." in lines
+    assert "crash crash could not be loaded. The process exited with status 3." in lines
+    assert "Counts iterations." in lines

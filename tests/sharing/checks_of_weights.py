@@ -238,7 +238,7 @@ def _on_a_pretend_card(worker, series):
     sharing_cuda.lend = lambda storage: sharing_cuda.Loan(tuple(storage.tolist()))
     sharing_cuda.Loan.storage = lambda loan: torch.UntypedStorage(list(loan.handle))
     weights = worker.shared(lambda: series.counted(torch.ones(4)))
-    yield weights.tolist(), worker._shelf.lends
+    yield weights.tolist(), series.builds.value
     yield weights.add_(1).tolist()
 
 
@@ -246,13 +246,13 @@ def check_borrowers_stop_with_their_lender_and_the_next_host_builds_anew():
     with Series() as series:
         set_up = functools.partial(_on_a_pretend_card, series=series)
         lender = series.start(set_up)
-        assert lender.answer() == ([1] * 4, True)
+        assert lender.answer() == ([1] * 4, 1)
         borrower = series.start(set_up)
-        assert borrower.answer() == ([1] * 4, False)
+        assert borrower.answer() == ([1] * 4, 1)
         lender.kill()
         borrower.process.join()
         assert ["has ended" in each for each in series.warnings()] == [True]
-        assert (series.run(set_up, 1), series.builds.value) == ([([1] * 4, True)], 2)
+        assert series.run(set_up, 1) == [([1] * 4, 2)]
 
 
 def check_a_write_on_a_card_is_reported():

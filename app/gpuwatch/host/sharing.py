@@ -25,8 +25,6 @@ class SharedShelf(Shelf):
     def __init__(self, fd: int, warn: Callable[[str], None]) -> None:
         super().__init__()
         os.set_inheritable(fd, False)
-        self.lends = False
-        """Whether other hosts may use this one's CUDA memory, so that it has to outlive them."""
         self._file = ShelfFile(fd)
         self._warn = warn
         self._names = Names()
@@ -72,7 +70,7 @@ class SharedShelf(Shelf):
                         entry.pickled, why_not = None, cause_of(error)
                 if any(isinstance(each, sharing_cuda.Loan) for each in entry.storages):
                     self._file.take_lock(self._life)
-                    entry.lender, self.lends = self._life, True
+                    entry.lender = self._life
                 self._file.commit(name, entry)
         except (OSError, RuntimeError) as error:
             with contextlib.suppress(OSError), self._file.extended(0):

@@ -20,7 +20,8 @@ from gpuwatch.errors import UsageError
 from gpuwatch.records.workloads import Description
 from gpuwatch.render.lines import clean
 from gpuwatch.session import Session
-from gpuwatch.ui.picker_form import Note, ParameterForm
+from gpuwatch.ui.note import Note
+from gpuwatch.ui.picker_form import ParameterForm
 from gpuwatch.ui.picker_list import WorkloadList
 
 _LIST_KEYS = "↑↓ pick · enter opens · esc closes"
