@@ -3,11 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 FREE_THREADED := .tools/python-3.14t
+OLDEST_TRANSFORMERS := 5.17
+OLDEST := .tools/transformers-$(OLDEST_TRANSFORMERS)
 
 # Without cached bytecode every start compiles gpuwatch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-gpu check format bench screenshots free-threaded-python clean
+.PHONY: run test test-slow test-oldest test-gpu check format bench screenshots
+.PHONY: free-threaded-python clean
 
 run: $(VENV)/installed
 	@$(BIN)/gpuwatch $(ARGS)
@@ -18,6 +21,11 @@ test: $(VENV)/installed-dev
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 -m "slow and not gpu" $(ARGS)
+
+# The workloads' checks again, on the oldest transformers that pyproject.toml allows.
+test-oldest: $(VENV)/installed-dev $(OLDEST)/installed
+	PYTHONPATH="$(CURDIR)/$(OLDEST)" EXPECTED_TRANSFORMERS=$(OLDEST_TRANSFORMERS) \
+		$(BIN)/python -m pytest tests/built_ins/test_results.py $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)
@@ -44,6 +52,14 @@ free-threaded-python: $(FREE_THREADED)/bin/python
 $(FREE_THREADED)/bin/python:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(FREE_THREADED)" \
 		--override-channels --channel conda-forge "python-freethreading=3.14"
+
+# transformers does not depend on torch, so the environment's own is used.
+$(OLDEST)/installed: constraints.txt | $(BIN)/python
+	rm -rf $(OLDEST) && mkdir -p $(OLDEST)
+	grep -viE '^(transformers|huggingface.hub)==' constraints.txt > $(OLDEST)/constraints.txt
+	$(BIN)/python -m pip install --quiet --no-compile --no-warn-conflicts --target $(OLDEST) \
+		--constraint $(OLDEST)/constraints.txt "transformers==$(OLDEST_TRANSFORMERS).*"
+	@touch $@
 
 clean:
 	rm -rf $(VENV) .tools build dist .hypothesis .import_linter_cache .*_cache

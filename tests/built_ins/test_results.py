@@ -1,40 +1,43 @@
 """The built-in workloads compute what they say."""
 
-import json
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
+import shutil
 
 import pytest
 
 import gpuwatch
+from gpuwatch_workloads.adam import needed_bytes, shard_sizes
 from gpuwatch_workloads.gemma import gemma
 from gpuwatch_workloads.pyloop import pyloop
+from tests.built_ins import checks
 
-CHECKS_FILE = Path(__file__).with_name("checks.py")
-CHECKS = re.findall(r"^def (check_\w+)", CHECKS_FILE.read_text(), re.MULTILINE)
-
-
-def python(*arguments):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+QUICK = checks.named_in("plain", "hf", "hub", "devices")
+COMPILED = checks.named_in("compiled")
 
 
-@pytest.fixture(scope="module")
-def failures(tmp_path_factory):
-    report = tmp_path_factory.mktemp("checks") / "failures.json"
-    python(CHECKS_FILE, report, *CHECKS)
-    return json.loads(report.read_text())
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("check", QUICK)
+def test_with_the_real_torch(tmp_path_factory, check):
+    checks.require(check, QUICK, tmp_path_factory)
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_with_the_real_torch(failures, check):
-    if failures[check]:
-        pytest.fail(failures[check], pytrace=False)
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++")
+@pytest.mark.parametrize("check", COMPILED)
+def test_with_the_real_compiler(tmp_path_factory, check):
+    checks.require(check, COMPILED, tmp_path_factory)
+
+
+def test_the_full_adam_has_llama_7bs_shard():
+    assert (len(shard_sizes(32, 8)), sum(shard_sizes(32, 8))) == (291, 842_301_952)
+    assert sum(shard_sizes(32, 1)) == 6_738_415_616
+    assert round(needed_bytes(32, 8, "fused") / 1e9, 1) == 13.5
+
+
+def test_adam_pads_rows_to_a_multiple_of_the_world_size():
+    assert shard_sizes(1, 3) == [
+        *[10667 * 4096] * 2, 1366, *[1366 * 4096] * 4, *[3670 * 4096] * 2, 1366 * 11008, 1366, 1366
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize("count", [1, 2, 100_000])
@@ -52,14 +55,17 @@ def test_gemma_refuses_an_odd_head():
 def test_they_are_described_without_torch():
     script = """
 import sys
-sys.modules.update(torch=None, transformers=None)
+sys.modules.update(torch=None, transformers=None, huggingface_hub=None)
 from gpuwatch.host.loading import load_workload
-for name in ("gemma", "matmul", "pyloop"):
+for name in ("adam", "gemma", "hf", "matmul", "pyloop"):
     described = load_workload(f"gpuwatch_workloads.{name}", name, is_file=False).description
+    assert all(each.help for each in described.parameters), name
     print(described.unit, described.parameters[0].name)
 """
-    assert python("-c", script).splitlines() == [
+    assert checks.python("-c", script).splitlines() == [
+        "values layers",
         "tokens batch",
+        "tokens model",
         "FLOP size",
         "iterations iterations",
     ]

@@ -47,6 +47,8 @@ class Blueprint:
             if random or self.source is None:
                 return _from_config(self.builder, config, self.trust_remote_code, dtype)
             options = _where(self.source, self.trust_remote_code)
+            # Newer versions would fetch kernels from the Hub, which are remote code too.
+            options["use_kernels"] = False
             return self.builder.from_pretrained(**options, config=config, dtype=dtype)
 
 
