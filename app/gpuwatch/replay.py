@@ -23,7 +23,7 @@ from gpuwatch.store.timeline import Place, Timeline
 SPEEDS = (0.5, 1, 2, 4, 8, 16, 32, 64)
 _TICK_S = 0.25
 _JUST_AFTER_S = 1.5  # so that going back while it plays does not find the same change again
-_NOTHING_ASKED = Asked(elapsed_s=0.0, series=0, workload="", mode="", workers=0, paused=False)
+NOTHING_ASKED = Asked(elapsed_s=0.0, series=0, workload="", mode="", workers=0, paused=False)
 
 
 class Player:
@@ -31,7 +31,7 @@ class Player:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._board = Board(_NOTHING_ASKED)
+        self._board = Board(NOTHING_ASKED)
         self._place: Place | None = None
         self._ended = timeline.ended
 
@@ -43,7 +43,7 @@ class Player:
         if last and ahead and near and self._ended == timeline.ended:
             self._feed(timeline.between(last, place))
         else:
-            self._board = Board(timeline.asked[0][1] if timeline.asked else _NOTHING_ASKED)
+            self._board = Board(timeline.asked[0][1] if timeline.asked else NOTHING_ASKED)
             self._feed(leading_to(timeline, place, LOG_LINES))
         self._place, self._ended = place, timeline.ended
         lines, problems = timeline.log_totals[place.events]

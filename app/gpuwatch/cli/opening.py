@@ -67,14 +67,14 @@ def _choose(on_terminal: bool, ascii_only: bool) -> Path | None:
         return None
 
     from gpuwatch.cli.signals import Interruption
-    from gpuwatch.ui.picker import Picker
+    from gpuwatch.ui.session_list import SessionList
 
     table = partial(session_table, sessions)
-    picker = Picker(sessions, table, ascii_only=ascii_only or lacks_unicode(sys.stderr))
-    interruption = Interruption(picker)
+    chooser = SessionList(sessions, table, ascii_only=ascii_only or lacks_unicode(sys.stderr))
+    interruption = Interruption(chooser)
     interruption.guard_terminal(sys.stdin.fileno())
-    path = picker.run()
-    if status := interruption.status or picker.return_code:
+    path = chooser.run()
+    if status := interruption.status or chooser.return_code:
         sys.exit(status)
     return path
 

@@ -1,7 +1,7 @@
 """Packs steps into a few bytes each.
 
-Every column becomes small 64-bit integers, whose bytes are then grouped by significance. The high
-bytes are nearly all zero, and zlib makes nothing of them.
+Every column becomes small 64-bit integers. Those are kept as Rice codes or, where that is smaller,
+as bytes grouped by significance: the high ones are nearly all zero, and zlib makes nothing of them.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuwatch.records.steps import DEVICE, UNKNOWN_NS, Ints, Steps
+from gpuwatch.store import rice
 
 _FIXED_COLUMNS = 5
 # Digits of noise do not compress, so longer steps are kept in coarser units, to within 0.025%.
@@ -48,16 +49,16 @@ def pack(steps: Steps) -> Block:
         steps.warm.astype(np.int64),
         *_against_step(durations, end - start).values(),
     ]
-    by_byte = np.array(columns, dtype="<i8").view(np.uint8).reshape(len(columns), len(steps), 8)
-    packed = zlib.compress(by_byte.transpose(0, 2, 1).tobytes())
-    return Block(steps.count, len(steps), unit_ns, json.dumps(list(steps.durations)), packed)
+    table = np.array(columns, dtype="<i8")
+    packed = min(rice.encode(table), _zip(table), key=len)
+    names = json.dumps(list(steps.durations), separators=(",", ":"))
+    return Block(steps.count, len(steps), unit_ns, names, packed)
 
 
 def unpack(block: Block) -> Steps:
     names = json.loads(block.durations_json)
-    by_byte = np.frombuffer(zlib.decompress(block.packed), np.uint8)
-    by_value = by_byte.reshape(_FIXED_COLUMNS + len(names), 8, block.kept).transpose(0, 2, 1)
-    columns = np.ascontiguousarray(by_value).view("<i8")[:, :, 0].astype(np.int64)
+    decode = rice.decode if block.packed.startswith(rice.MARK) else _unzip
+    columns = decode(block.packed, _FIXED_COLUMNS + len(names), block.kept)
     ordinal_steps, gap, took, items, warm, *others = columns
     durations = _against_step(dict(zip(names, others, strict=True)), took)
     end = np.cumsum(gap + took)
@@ -73,6 +74,15 @@ def unpack(block: Block) -> Steps:
             for name, each in durations.items()
         },
     )
+
+
+def _zip(columns: Ints) -> bytes:
+    return zlib.compress(columns.view(np.uint8).reshape(*columns.shape, 8).swapaxes(1, 2).tobytes())
+
+
+def _unzip(packed: bytes, count: int, kept: int) -> Ints:
+    by_byte = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(count, 8, kept)
+    return np.ascontiguousarray(by_byte.swapaxes(1, 2)).view("<i8")[:, :, 0].astype(np.int64)
 
 
 def _against_step(durations: dict[str, Ints], took: Ints) -> dict[str, Ints]:

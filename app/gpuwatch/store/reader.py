@@ -115,10 +115,13 @@ class Reader:
     def _second(self, second: Row) -> Second:
         select, where = self._database.select, ("WHERE second = ?", second["id"])
         machine = select("machine_readings", *where)[0]
-        cards = map(_gpu_reading, select("gpu_readings", *where))
+        gpus = GpuReport(problem="The cards' readings of this second are damaged.")
+        with self._database.reading():
+            cards = map(_gpu_reading, select("gpu_readings", *where))
+            gpus = GpuReport(tuple(cards), machine["gpu_problem"], machine["gpu_driver"])
         parts = {
             "machine": _build(MachineReading, machine | {"core_pct": (*machine["core_pct"],)}),
-            "gpus": GpuReport(tuple(cards), machine["gpu_problem"], machine["gpu_driver"]),
+            "gpus": gpus,
             "rows": tuple(map(_worker_row, select("worker_rows", *where))),
             "steps": self.steps(second["id"]) if self._with_steps else {},
         }

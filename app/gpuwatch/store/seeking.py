@@ -86,7 +86,7 @@ def _with_enough_steps(
         "SELECT second FROM step_blocks WHERE second >= ?1 AND second < ?2 "
         "AND (?3 IS NULL OR worker = ?3) ORDER BY second DESC LIMIT 1"
     )
-    wanted = MIN_STEPS_FOR_P99
+    wanted = 2 * MIN_STEPS_FOR_P99  # ranks pool only the steps that all of them have
     while wanted > 0 and (found := timeline.database.query(previous, earliest, before, worker)):
         if not found[0][0] < before:
             raise ValueError("its index is out of order")

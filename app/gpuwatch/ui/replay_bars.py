@@ -30,7 +30,7 @@ class _OfReplay(Lines):
         self._replay = replay
 
 
-class ReplayTopBar(_OfReplay, TopBar):
+class ReplayTopBar(TopBar, _OfReplay):
     def status(self, snapshot: Snapshot) -> list[tuple[int, str, str]]:
         started = self._replay.overview.time
         date = started.astimezone().strftime("%Y-%m-%d %H:%M") if started else ""
@@ -38,7 +38,7 @@ class ReplayTopBar(_OfReplay, TopBar):
         return [(0, damaged, "bad bold"), (0, "replay", "warn bold"), (6, date, "muted")]
 
 
-class ReplayAnswerBar(_OfReplay, AnswerBar):
+class ReplayAnswerBar(AnswerBar, _OfReplay):
     def what_to_say(self, snapshot: Snapshot) -> Line:
         failed = sum(worker.state == "failed" for worker in snapshot.workers)
         failure = (Span(f"{counted(failed, 'worker')} failed: see the log (5). ", "bad bold"),)
@@ -55,7 +55,7 @@ class ReplayAnswerBar(_OfReplay, AnswerBar):
         return (*failure * bool(failed), *name * (len(snapshot.series) > 1), *said)
 
 
-class ReplayKeyBar(_OfReplay, KeyBar):
+class ReplayKeyBar(KeyBar, _OfReplay):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         head = self._replay.playhead
         again = head.at_end and not head.growing
