@@ -69,6 +69,7 @@ def check_siblings_stay_out_and_go_on_whichever_thread_is_traced():
         while turned.acquire(blocking=False):
             pass
         turned.acquire()
+        stay_out_of_traces()
         _step()
 
     with ThreadPoolExecutor() as siblings:
@@ -78,6 +79,7 @@ def check_siblings_stay_out_and_go_on_whichever_thread_is_traced():
                 with ThreadPoolExecutor() as worker:
                     operators, events = worker.submit(_trace, step).result()
                 assert operators["aten::mm"]["calls"] == 2
+                assert sum(each["name"].endswith(": _step") for each in events) == 5
                 assert not [e for e in events if "tanh" in e["name"] or "busy" in e["name"]]
         finally:
             done.set()

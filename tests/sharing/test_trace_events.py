@@ -3,6 +3,7 @@
 import pytest
 
 from gpuwatch.host.tracing_events import dearest_operators, own_events
+from gpuwatch.host.tracing_tracks import with_side_tracks
 
 
 def span(kind, name, tid, ts, dur, external=0, correlation=None):
@@ -50,3 +51,14 @@ def test_times_are_per_step_and_kernels_count_for_the_operator_that_launched_the
 
 def test_device_time_is_unknown_where_no_kernel_was_recorded():
     assert dearest_operators(OURS[:2], 1, on_cuda=True)[0]["device_ms"] is None
+
+
+def test_a_region_that_straddles_python_calls_moves_to_a_track_of_its_own():
+    calls = [("step", 0, 100), ("enter", 10, 10), ("matmul", 30, 30), ("exit", 80, 10)]
+    stack = [span("python_function", name, 10, *times) for name, *times in calls]
+    inner = [span("cpu_op", "mm", 10, 35, 25), span("cpu_op", "around", 10, 25, 40)]
+    *unmoved, region, title = with_side_tracks(
+        [*stack, *inner, span("user_annotation", "region", 10, 15, 70)]
+    )
+    assert unmoved == stack + inner
+    assert region["tid"] == title["tid"] != 10

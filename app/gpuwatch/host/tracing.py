@@ -2,30 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import cProfile
+import importlib
 import json
 import os
 import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from gpuwatch.errors import UsageError
 from gpuwatch.host.devices import import_torch
+from gpuwatch.host.ring import anonymous_file
 from gpuwatch.host.tracing_events import Event, dearest_operators, own_events
+from gpuwatch.host.tracing_tracks import with_side_tracks
 
 _RECORDED_STEPS = 5
 _MAX_PYTHON_CALLS = 400_000  # some 120 MB of JSON
+_FALSE_ALARM = b"ERROR: External init callback must run in same thread"
 _one_at_a_time = threading.Lock()  # the profiler is global
+_thread = threading.local()
+
+
+def load_profiler() -> Any:
+    """Thousands of turns at the GIL the first time, so hold any siblings meanwhile."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or each start and stop is in the log
+    torch = import_torch("A trace")
+    with contextlib.suppress(ImportError):
+        importlib.import_module("torch._inductor.config")  # the profiler would, as it starts
+    return torch
 
 
 def capture_trace(run_step: Callable[[], object], path: str, on_cuda: bool) -> list[dict[str, Any]]:
     """Wait one step, warm up one and record five, in the calling thread. Gives the top ten."""
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or each start and stop is in the log
-    torch = import_torch("A trace")
+    torch = load_profiler()
     if torch.autograd._profiler_enabled():
         raise UsageError("The workload runs a profiler of its own. Turn that off to take a trace.")
     with _one_at_a_time:
@@ -33,12 +47,16 @@ def capture_trace(run_step: Callable[[], object], path: str, on_cuda: bool) -> l
         with_stack = calls * _RECORDED_STEPS <= _MAX_PYTHON_CALLS
         if not with_stack:
             print(f"A step makes {calls:,} Python calls, so the trace leaves out the stacks.")
-        profiler = _record(torch, run_step, on_cuda=on_cuda, with_stack=with_stack)
+        try:
+            _thread.is_traced = True
+            profiler = _record(torch, run_step, on_cuda=on_cuda, with_stack=with_stack)
+        finally:
+            _thread.is_traced = False
         try:
             trace = _exported(profiler)
-            events = trace["traceEvents"] = own_events(trace["traceEvents"])
+            events = own_events(trace["traceEvents"])
             _add_flops(events, profiler)
-            trace["traceName"] = Path(path).name
+            trace |= {"traceEvents": with_side_tracks(events), "traceName": Path(path).name}
             Path(path).write_text(json.dumps(trace, separators=(",", ":")), encoding="ascii")
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -51,7 +69,8 @@ def capture_trace(run_step: Callable[[], object], path: str, on_cuda: bool) -> l
 
 def stay_out_of_traces() -> None:
     """For a worker between steps. torch records every thread's stack, which slows them all."""
-    if _one_at_a_time.locked() and type(sys.getprofile()).__name__ == "TraceContext":
+    hook = sys.getprofile()
+    if hook and type(hook).__name__ == "TraceContext" and not getattr(_thread, "is_traced", False):
         sys.setprofile(None)
 
 
@@ -80,11 +99,28 @@ def _record(torch: Any, run_step: Callable[[], object], *, on_cuda: bool, with_s
         with_stack=with_stack,
         with_flops=True,
     ) as profiler:
-        profiler.step()  # the step to wait has run already
+        with _without_false_alarm():
+            profiler.step()  # the step to wait has run already
         for _ in range(1 + _RECORDED_STEPS):
             run_step()
             profiler.step()
     return profiler
+
+
+@contextlib.contextmanager
+def _without_false_alarm() -> Iterator[None]:
+    """Printed when the profiler first starts in a thread that did not import torch."""
+    with (
+        os.fdopen(anonymous_file("gpuwatch-stderr"), "w+b") as caught,
+        os.fdopen(os.dup(2), "wb") as real,
+    ):
+        try:
+            os.dup2(caught.fileno(), 2)
+            yield
+        finally:
+            os.dup2(real.fileno(), 2)
+            caught.seek(0)
+            real.writelines(line for line in caught if not line.startswith(_FALSE_ALARM))
 
 
 def _exported(profiler: Any) -> Any:
