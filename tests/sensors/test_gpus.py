@@ -1,31 +1,41 @@
 """The real pynvml on the stand-in driver, which only a new process can be made to load."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from gpuwatch.records.readings import GpuReading, GpuReport
+from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport
 from tests.support.nvml import StandInDriver
 from tests.support.sessions import eventually
 
 PROGRAM = """
 import dataclasses, json, sys
-from gpuwatch.sensors.gpus import GpuPoller
+from gpuwatch.sensors.gpus import GpuPoller, find_gpu, first_visible
 assert "pynvml" not in sys.modules
 {prelude}
 poller = GpuPoller({options})
 poller.start()
-for _ in sys.stdin:
+for question in sys.stdin:
     report = poller.latest()
-    print(json.dumps(report and dataclasses.asdict(report)), flush=True)
+    answer = eval(question)
+    print(json.dumps(answer and dataclasses.asdict(answer)), flush=True)
 poller.close()
 """
 PATIENT = "interval_s=0.01, stale_after_s=100"
 IMPATIENT = "interval_s=0.01, stale_after_s=0.3"
 FOR_EVER_MS = 10**9
+NO_SUCH_PID = 2**22 + 1
 FIRST_UUID = "GPU-a0000000-0000-4000-8000-000000000000"
+
+
+def reading(fields):
+    listed = fields["processes"]
+    processes = None if listed is None else tuple(GpuProcess(**each) for each in listed)
+    return GpuReading(**fields | {"processes": processes})
 
 
 class RemotePoller:
@@ -34,13 +44,18 @@ class RemotePoller:
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self.process = subprocess.Popen([sys.executable, "-c", program], env=env, **pipes)
 
-    def latest(self):
-        self.process.stdin.write(b"\n")
+    def ask(self, question):
+        self.process.stdin.write(f"{question}\n".encode())
         self.process.stdin.flush()
-        report = json.loads(self.process.stdout.readline())
-        if report is None:
-            return None
-        return GpuReport(**report | {"gpus": tuple(GpuReading(**gpu) for gpu in report["gpus"])})
+        return json.loads(self.process.stdout.readline())
+
+    def latest(self):
+        report = self.ask("report")
+        return report and GpuReport(**report | {"gpus": tuple(map(reading, report["gpus"]))})
+
+    def index_of(self, function, argument):
+        gpu = self.ask(f"{function}(report.gpus, {argument!r})")
+        return gpu and gpu["index"]
 
     def gpu(self, index=0):
         report = self.latest()
@@ -104,6 +119,9 @@ def test_readings_have_the_units_in_their_names(driver, start):
         "clock_mhz": 1755,
         "throttled": False,
         "clock_events": 1,
+        "max_clock_mhz": 2000,
+        "mem_clock_mhz": 2600,
+        "processes": (),
     }
     assert (second.index, second.util_pct) == (1, 0)
 
@@ -254,3 +272,111 @@ def test_names_are_cleaned(driver, start):
     names = [r"RTX \xf8\x954090", r"\xf8\x95\xa0", r"A\x1b100\x0a"]
     driver.update({"gpus": 3} | {f"gpu{n}.name": name for n, name in enumerate(names)})
     assert [gpu.name for gpu in eventually(start().latest).gpus] == ["RTX 4090", None, "A100"]
+
+
+@pytest.mark.parametrize(
+    "function", ["nvmlDeviceGetHandleByIndex", "nvmlDeviceGetComputeRunningProcesses"]
+)
+def test_a_hung_card_leaves_the_others_fresh(driver, start, function):
+    driver.update({"gpus": 3, f"gpu1.delay.{function}": FOR_EVER_MS})
+    poller = start(IMPATIENT)
+    eventually(lambda: poller.status(1) == "stale")
+    driver.set(util=77)
+    expected = [("ok", 77), ("stale", None), ("ok", 77)]
+    eventually(lambda: [(gpu.status, gpu.util_pct) for gpu in poller.latest().gpus] == expected)
+
+
+def test_dear_questions_are_asked_less_often_or_never(driver, start):
+    start()
+    eventually(lambda: driver.calls("nvmlDeviceGetPowerUsage") >= 24)
+    lists = driver.calls("nvmlDeviceGetComputeRunningProcesses_v3")
+    assert 0 < lists <= driver.calls("nvmlDeviceGetPowerUsage") / 4 + 1
+    for function in ["nvmlGpmQueryDeviceSupport", "nvmlDeviceGetMaxClockInfo"]:
+        assert driver.calls(function) == 1
+    for name in ["GpmSampleGet", "DeviceGetPcieThroughput", "DeviceGetProcessUtilization"]:
+        assert driver.calls(f"nvml{name}") == 0
+
+
+def activity(gpu):
+    return gpu.sm_pct, gpu.occupancy_pct, gpu.tensor_pct, gpu.dram_pct
+
+
+def test_gpm_is_read_where_a_card_has_it_and_each_metric_may_fail(driver, start):
+    driver.set(gpus=4, gpm=1, sm=81.5, occupancy=30, tensor=44, dram=12)
+    driver.update({"gpu1.gpm": 0, "gpu2.tensor": "na", "gpu2.dram": "nan"})
+    driver.update({"gpu3.error.nvmlGpmSampleGet": "no_permission"})
+    poller = start()
+    expected = [(81.5, 30, 44, 12), (None,) * 4, (81.5, 30, None, None), (None,) * 4]
+    eventually(poller.latest, lambda report: report and [*map(activity, report.gpus)] == expected)
+    assert {gpu.status for gpu in poller.latest().gpus} == {"ok"}
+    driver.update({"error.nvmlGpmMetricsGet": "unknown"})
+    eventually(lambda: activity(poller.gpu()) == (None,) * 4)
+    driver.update({"error.nvmlGpmMetricsGet": None, "sm": 5})
+    eventually(lambda: poller.gpu().sm_pct == 5)
+
+
+def test_processes_are_told_apart_with_no_command_line(driver, start):
+    poller = start()
+    own, other = poller.process.pid, os.getpid()
+    driver.set(
+        procs=f"{own}:500:40,{other}:na:250,{NO_SUCH_PID}:64", graphics_procs=f"{own}:500,1:0"
+    )
+    listed = eventually(poller.gpu, lambda gpu: gpu and len(gpu.processes) == 4).processes
+    found = {each.pid: (each.mem_mib, each.util_pct, each.ours) for each in listed}
+    assert found[NO_SUCH_PID] == (64, None, None)
+    assert found[1] == (None, None, False)
+    assert found[other] == (None, None, False)
+    assert (found[own][0], found[own][2]) == (500, True)
+    names = {each.pid: each.name for each in listed}
+    assert (names[own][:6], names[NO_SUCH_PID]) == ("python", None)
+    eventually(lambda: GpuProcess(own, names[own], 500, 40, True) in poller.gpu().processes)
+
+
+def test_a_host_that_has_ended_stays_ours_and_the_mps_server_is_no_rival(driver, start, tmp_path):
+    server = tmp_path / "nvidia-cuda-mps-server"
+    server.symlink_to(shutil.which("cat"))
+    prelude = "import subprocess; host = subprocess.Popen('cat', stdin=subprocess.PIPE)"
+    poller = start(prelude=f"{prelude}; print(host.pid, flush=True)")
+    host = int(poller.process.stdout.readline())
+
+    def marks():
+        return {each.pid: each.ours for each in getattr(poller.gpu(), "processes", ())}
+
+    with subprocess.Popen([server], stdin=subprocess.PIPE) as mps:
+        driver.set(procs=f"{mps.pid}:30")
+        eventually(marks, lambda found: found == {mps.pid: None})
+        driver.set(mps_procs=f"{host}:500")
+        eventually(marks, lambda found: found == {mps.pid: True, host: True})
+        poller.ask("host.communicate()[0]")
+        driver.set(procs=None)
+        assert eventually(marks, lambda found: len(found) == 1) == {host: True}
+
+
+def test_a_list_that_is_refused_is_not_an_empty_one(driver, start):
+    driver.update({"gpus": 2, "gpu0.error.nvmlDeviceGetComputeRunningProcesses": "no_permission"})
+    assert [gpu.processes for gpu in eventually(start().latest).gpus] == [None, ()]
+
+
+def test_every_way_to_write_cuda_visible_devices_finds_its_card(driver, start):
+    driver.update({"gpus": 3, "gpu1.mig": 1, "gpu1.instances": "MIG-b1-0,-,MIG-b2-0"})
+    driver.update({"gpu2.mig": 1, "gpu2.instances": "-,MIG-c1-0"})
+    driver.update({"gpu1.error.nvmlDeviceGetUtilizationRates": "not_supported"})
+    poller = start()
+    third = eventually(poller.latest).gpus[2].uuid
+    cards = {
+        "2,0": 2,
+        " 1": 1,
+        third: 2,
+        third[:12]: 2,
+        f"{third},0": 2,
+        "MIG-b1-0": 1,
+        "MIG-b2-0,MIG-c1-0": 1,
+        "MIG-c1": 2,
+        f"MIG-{third}/1/0": 2,
+        "1,7,2": 1,
+        **dict.fromkeys(["", "-1", "3", "none", "1,1", "GPU-a", "MIG-b", "MIG-ff"]),
+    }
+    environs = {setting: {"CUDA_VISIBLE_DEVICES": setting} for setting in cards}
+    assert {key: poller.index_of("first_visible", each) for key, each in environs.items()} == cards
+    assert poller.index_of("first_visible", {}) == 0
+    assert [poller.index_of("find_gpu", uuid) for uuid in ("b2-0", "c1-0", "d1-0")] == [1, 2, None]

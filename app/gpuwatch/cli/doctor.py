@@ -69,7 +69,7 @@ async def _examine(
     checks: list[Check] = []
 
     def note(check: Check) -> None:
-        checks.append(replace(check, detail=_FOLDERS.sub(".../", check.detail)))
+        checks.append(replace(check, detail=_without_folders(check.detail)))
         show(check_lines(checks[-1], output_width()))
 
     report = await first_report(rig)
@@ -84,6 +84,11 @@ async def _examine(
             note(replace(check, python=number))
     show([(), conclusion(checks)])
     return facts, checks
+
+
+def _without_folders(text: str) -> str:
+    home = os.environ.get("HOME", "").rstrip("/")  # which may have a space in it
+    return _FOLDERS.sub(".../", text.replace(f"{home}/", "/home/") if home else text)
 
 
 def _further_facts(rig: Rig) -> dict[str, Any]:

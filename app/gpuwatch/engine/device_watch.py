@@ -9,7 +9,7 @@ from collections import deque
 from gpuwatch.records.events import Asked
 from gpuwatch.records.readings import GpuReport
 from gpuwatch.records.snapshot import HISTORY_S, DeviceMoment, Snapshot
-from gpuwatch.sensors.gpus import GpuPoller
+from gpuwatch.sensors.gpus import NO_ANSWER, WAKING_S, GpuPoller
 from gpuwatch.sensors.machine import MachineMeter
 
 _NOTHING_ASKED = Asked(elapsed_s=0.0, series=0, workload="", mode="", workers=0, paused=False)
@@ -41,7 +41,7 @@ class DeviceWatch:
 
     def read_once(self) -> DeviceMoment:
         """Wait until each card has been read twice, or has been found not to answer."""
-        while self._poller.latest() is None:
+        while self._is_waking():
             time.sleep(_POLL_S)
         first_read_by = time.monotonic()
         time.sleep(_SPAN_S)
@@ -51,6 +51,12 @@ class DeviceWatch:
         ):
             time.sleep(_POLL_S)
         return self.read().device_history[-1]
+
+    def _is_waking(self) -> bool:
+        report = self._poller.latest()
+        if report is None:
+            return True
+        return report.problem == NO_ANSWER and time.monotonic() - self._origin < WAKING_S
 
     def stop(self) -> None:
         self._poller.close()

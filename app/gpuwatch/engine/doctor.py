@@ -16,20 +16,19 @@ from gpuwatch.engine.trials import run_trials
 from gpuwatch.errors import UsageError
 from gpuwatch.records.checks import Check
 from gpuwatch.records.readings import GpuReport
-from gpuwatch.sensors.gpus import NO_ANSWER
+from gpuwatch.sensors.gpus import NO_ANSWER, WAKING_S
 
 PATIENCE_S = 120.0  # torch can take a minute to load from a network disk
 _MODULE = "gpuwatch_workloads.support.self_test"
 _POLL_S = 0.05
 _SECOND_SAMPLE_S = 0.75  # which GPM needs
-_TIME_TO_RECOVER_S = 5.0  # a card without persistence mode takes seconds to wake
 
 
 async def first_report(rig: Rig) -> GpuReport:
     """What the driver says, once it has had time to say it."""
     while True:
         report = rig.gpu_poller.latest()
-        if report and (_is_final(report) or rig.elapsed_s() > _TIME_TO_RECOVER_S):
+        if report and (_is_final(report) or rig.elapsed_s() > WAKING_S):
             break
         await asyncio.sleep(_POLL_S)
     if report.gpus:

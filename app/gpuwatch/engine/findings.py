@@ -44,7 +44,8 @@ def torch_check(facts: Mapping[str, Any], failure: str | None, report: GpuReport
     build = f" for CUDA {facts['cuda']}" if facts["cuda"] else ""
     name = f"{facts['torch']}{build} on Python {facts['python']}"
     if facts["cards"] or not report.gpus:
-        return Check("PyTorch", "ok", f"{name} sees {counted(facts['cards'], 'CUDA device')}.")
+        cards = counted(facts["cards"], "CUDA device") if facts["cards"] else "no CUDA device"
+        return Check("PyTorch", "ok", f"{name} sees {cards}.")
     if not facts["cuda_built"]:
         advice = "Install a CUDA build to use the GPUs."
         return Check("PyTorch", "warning", f"{name} was built without CUDA. {advice}")

@@ -37,8 +37,8 @@ def devices_page(
     right = width - left if side_by_side else width
     cpu_rows, room = least_height(machine, right), height or _ROWS_OF_A_PRINTED_PAGE
     tracks = [Track.of(gpu, history) for gpu in report.gpus]
-    # A quarter of the page, so that the cards hold still as processes come and go.
-    wanted = max(cpu_rows, room // 4 + 2, min(len(listed(report.gpus)) + 3, room // 3))
+    # A fifth of the page at least, so that the cards hold still as processes come and go.
+    wanted = max(cpu_rows, room // 5 + 1, min(len(listed(report.gpus)) + 3, room // 3))
     top = _cards(tracks, width, room - wanted, room - cpu_rows, grow=height is not None)
     rest = max(cpu_rows, (height or 0) - len(top))
     if not side_by_side:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,9 +20,11 @@ Past = tuple[tuple[float, float | None], ...]  # seconds before now, as negative
 LEAST_CHART_ROWS = 5
 _GOOD_CHART_ROWS = 7
 _LEAST_CHART_WIDTH = 36
-_LEAST_GRAPH_WIDTH = 4
+_LEAST_GRAPH_WIDTH = 3
 _LONGEST_GAP_S = 3.0
 _GAP = 2
+_AXIS_WIDTH = 5
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
 _NO_READING = Span("·", "frame")
 
 
@@ -79,13 +82,29 @@ def strip(gauge: Gauge, width: int) -> Line:
     return tuple(_NO_READING if bar == " " else Span(bar, gauge.ink) for bar in bars)
 
 
+def tall_strip(gauge: Gauge, width: int, height: int) -> list[Line]:
+    steps = len(_EIGHTHS) - 1
+
+    def cell(value: float | None, row: int) -> Span:
+        if value is None:
+            return Span(" ") if row else _NO_READING
+        eighths = max(1, round(steps * height * value / (gauge.top or 1))) - steps * row
+        return Span(_EIGHTHS[min(max(eighths, 0), steps)], gauge.ink)
+
+    values = by_cell(gauge.past, width)
+    return [tuple(cell(value, row) for value in values) for row in reversed(range(height))]
+
+
 def by_cell(past: Past, width: int) -> list[float | None]:
     """The highest value in each of `width` equal parts of the last minute."""
     cells: list[float | None] = [None] * max(0, width)
+    before = -math.inf
     for when, value in past:
-        if value is not None and (ago := round(-when)) < HISTORY_S:
-            first = ago * width // HISTORY_S
-            for cell in range(first, min(width, max(first + 1, (ago + 1) * width // HISTORY_S))):
+        # A reading stands for the time since the one before, so that a late one leaves no hole.
+        since, before = before if when - before <= _LONGEST_GAP_S else when - 1, when
+        if value is not None:
+            first, last = (round(-moment) * width // HISTORY_S for moment in (when, since))
+            for cell in range(first, min(width, max(first + 1, last))):
                 cells[cell] = max(value, cells[cell] or 0.0)
     return cells[::-1]
 
@@ -96,18 +115,22 @@ def charts(groups: Sequence[Sequence[Gauge]], width: int, height: int) -> list[L
     drawn = [group for group in known if group]
     if not drawn or height < LEAST_CHART_ROWS:
         return filled([], height)
-    rows = min(max(1, height // _GOOD_CHART_ROWS), len(drawn))
-    most_across = max(1, (width + _GAP) // (_LEAST_CHART_WIDTH + _GAP))
-    if most_across > 1 and len(drawn) > 2:
-        rows = min(rows, 2)
-    # The first chart matters most, so the first row is the one with the fewest.
-    counts = shares(min(len(drawn), rows * most_across), rows)[::-1]
+    counts = charts_by_row(len(drawn), width, height)
     lines: list[Line] = []
-    for count, each_height in zip(counts, shares(height, rows), strict=True):
+    for count, each_height in zip(counts, shares(height, len(counts)), strict=True):
         widths = shares(width, count, _GAP)
         blocks = [_chart(drawn.pop(0), each_width, each_height) for each_width in widths]
         lines += beside(blocks, widths, _GAP)
     return lines
+
+
+def charts_by_row(wanted: int, width: int, height: int) -> list[int]:
+    """The first chart matters most, so the first row is the one with the fewest."""
+    rows = min(max(1, height // _GOOD_CHART_ROWS), wanted)
+    most_across = max(1, (width + _GAP) // (_LEAST_CHART_WIDTH + _GAP))
+    if most_across > 1 and wanted > 2:
+        rows = min(rows, 2)
+    return shares(min(wanted, rows * most_across), rows)[::-1]
 
 
 def _has_past(gauge: Gauge) -> bool:
@@ -121,7 +144,7 @@ def _chart(gauges: Sequence[Gauge], width: int, height: int) -> list[Line]:
     labelled = height > _GOOD_CHART_ROWS
     chart = Chart(seconds_axis(HISTORY_S), top, tuple(traces[::-1]), x_labels=labelled)
     names = join(Span("  "), [(Span(each.label, f"{each.ink} bold"),) for each in gauges])
-    caption = (Span(gauges[0].unit.rjust(4) + " ", "muted"), *names)
+    caption = (Span(" " * _AXIS_WIDTH), *names, Span(f"  {gauges[0].unit}", "muted"))
     return filled([caption, *draw_chart(chart, width, height - 1)], height)
 
 
@@ -130,4 +153,4 @@ def _broken(past: Past) -> Past:
     points = list(past[:1])
     for (before, _), (when, value) in itertools.pairwise(past):
         points += [(when, None)] * (when - before > _LONGEST_GAP_S) + [(when, value)]
-    return tuple(point for point in points if -HISTORY_S <= point[0])
+    return tuple(point for point in points if point[0] >= -HISTORY_S)

@@ -9,9 +9,18 @@ from gpuwatch.records.readings import GpuReading
 from gpuwatch.render import gpu_gauges
 from gpuwatch.render.boxes import FRAME_COLUMNS, FRAME_ROWS, beside, box, filled
 from gpuwatch.render.columns import Column, lay_out
-from gpuwatch.render.gauges import LEAST_CHART_ROWS, Gauge, charts, gauge_rows, level, strip
+from gpuwatch.render.gauges import (
+    LEAST_CHART_ROWS,
+    Gauge,
+    charts,
+    charts_by_row,
+    gauge_rows,
+    level,
+    strip,
+    tall_strip,
+)
 from gpuwatch.render.gpu_gauges import Track, activity_gauges, supply_gauges, trouble
-from gpuwatch.render.lines import Line, Span, clean, join, wrap
+from gpuwatch.render.lines import Line, Span, clean, join
 
 _LEAST_GAUGES, _ALL_GAUGES = 4, 5
 LEAST_BOX_HEIGHT = _LEAST_GAUGES + FRAME_ROWS
@@ -27,35 +36,46 @@ _REMEDIES = {
 
 def gpu_box(track: Track, width: int, height: int) -> list[Line]:
     gpu, inner, rows = track.now, width - FRAME_COLUMNS, height - FRAME_ROWS
+    name = f" · {clean(gpu.name)}" if gpu.name else ""
+    title = (Span(f"GPU {gpu.index}{name}", "text bold"),)
+    body = filled(_body(track, inner, rows), rows)
+    return box(title, body, width, headline=_headline(gpu), footer=_footer(track, inner))
+
+
+def _body(track: Track, width: int, rows: int) -> list[Line]:
+    """A figure whose history is not in a chart has it in a strip, in place of its meter."""
     activity, supply = activity_gauges(track), supply_gauges(track)
+    groups = [activity[:3], *([each] for each in supply)]
     with_charts = bool(track.past) and rows >= _LEAST_GAUGES + LEAST_CHART_ROWS
     spare = rows - _LEAST_GAUGES - with_charts * LEAST_CHART_ROWS
     shown = _ALL_GAUGES if spare > with_charts else _LEAST_GAUGES
-    as_strips = bool(track.past) and not with_charts
-    left_width = (inner - _GAP - (_SUPPLY_WIDTH - _PERCENT_WIDTH)) // 2
-    widths = (left_width, inner - _GAP - left_width)
-    left = gauge_rows(activity[:shown], widths[0], _PERCENT_WIDTH, as_strips=as_strips)
-    if len(activity) == 1 and gpu.status == "ok":
-        left += wrap((Span("SM and tensor: n/a", "muted"),), widths[0])
+    above_charts = shown + (spare > 2)
+    charted = sum(charts_by_row(len(groups), width, rows - above_charts)) if with_charts else 0
+    left_width = (width - _GAP - (_SUPPLY_WIDTH - _PERCENT_WIDTH)) // 2
+    widths = (left_width, width - _GAP - left_width)
+    left = _activity_rows(activity, widths[0], shown, bool(track.past) and not charted)
+    as_strips = bool(track.past) and charted < len(groups)
     right = gauge_rows(supply, widths[1], _SUPPLY_WIDTH, as_strips=as_strips)
-    right.append(_memory_clock(gpu))
-    body = beside([left[:shown], right[:shown]], widths, _GAP)
-    if with_charts:
-        body += [()] * (spare > 2)
-        groups = [activity[:3], *([each] for each in supply)]
-        body += charts(groups, inner, rows - len(body))
-    name = f" · {clean(gpu.name)}" if gpu.name else ""
-    title = (Span(f"GPU {gpu.index}{name}", "text bold"),)
-    footer = _footer(track, inner)
-    return box(title, filled(body, rows), width, headline=_headline(gpu), footer=footer)
+    top = beside([left, [*right, *_memory_clock(track.now)][:shown]], widths, _GAP)
+    if not with_charts:
+        return top
+    return [*filled(top, above_charts), *charts(groups, width, rows - above_charts)]
 
 
-def _memory_clock(gpu: GpuReading) -> Line:
+def _activity_rows(gauges: Sequence[Gauge], width: int, rows: int, as_strips: bool) -> list[Line]:
+    if len(gauges) > 1:
+        return gauge_rows(gauges[:rows], width, _PERCENT_WIDTH, as_strips=as_strips)
+    # With no GPM, busy time has the room to itself.
+    note: Line = (Span("SM and tensor: n/a", "muted"),)
+    below = tall_strip(gauges[0], width, rows - 1) if as_strips else [note]
+    return [*gauge_rows(gauges, width, _PERCENT_WIDTH, as_strips=False), *below]
+
+
+def _memory_clock(gpu: GpuReading) -> list[Line]:
     if gpu.mem_clock_mhz is None:
-        return ()
-    label = "memory clock"
-    text = f"{gpu.mem_clock_mhz:.0f} MHz".rjust(len("memory ") + _SUPPLY_WIDTH - len(label))
-    return Span(label, "muted"), Span(text if text[0] == " " else f" {text}")
+        return []
+    text = f"{gpu.mem_clock_mhz:.0f} MHz".rjust(_SUPPLY_WIDTH)
+    return [(Span("VRAM   ", "muted"), Span(text))]
 
 
 def _headline(gpu: GpuReading) -> Line:

@@ -86,13 +86,12 @@ def supply_gauges(track: Track) -> list[Gauge]:
     power = out_of(now.power_w, limit_w, "W")
     heat = UNKNOWN if now.temp_c is None else f"{now.temp_c:.0f}°C"
     clock = out_of(now.clock_mhz, top_mhz, "MHz")
-    clock_ink = "warn" if now.throttled else "series4"
     gauge = track.gauge
     return [
         gauge("memory", "accent", _memory_gib, text=memory, full=total_gib, unit="GiB"),
         gauge("power", "series1", lambda gpu: gpu.power_w, text=power, full=limit_w, unit="W"),
         gauge("temp", "good", lambda gpu: gpu.temp_c, text=heat, full=_HOTTEST_C, unit="°C"),
-        gauge("clock", clock_ink, lambda gpu: gpu.clock_mhz, text=clock, full=top_mhz, unit="MHz"),
+        gauge("clock", "series4", lambda gpu: gpu.clock_mhz, text=clock, full=top_mhz, unit="MHz"),
     ]
 
 

@@ -14,7 +14,7 @@ from gpuwatch.render.lines import Line, Span, join
 from gpuwatch.render.meters import sparkline
 
 _TOTALS = 2
-_LEAST_CORE_WIDTH = 13
+_LEAST_CORE_WIDTH = 12
 _MOST_ROWS_OF_METERS = 4  # beyond which a core gets one cell, unless there is room to spare
 _LABEL_WIDTH = 4
 _GROUP = 16
@@ -79,7 +79,7 @@ def _core_meters(
         return machine.core_pct[core] if core < len(machine.core_pct) else None
 
     def gauge(core: int, with_past: bool) -> Gauge:
-        pct, label = load(now, core), str(core).rjust(len(str(now.cores - 1)))
+        pct, label = load(now, core), f"c{core}".ljust(len(f"c{now.cores - 1}"))
         earlier = tuple((when, load(each, core)) for when, each in past) if with_past else ()
         return Gauge(label, percent(pct), pct, 100, _ink(pct), earlier)
 

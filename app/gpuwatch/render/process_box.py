@@ -9,7 +9,9 @@ from gpuwatch.records.readings import GpuProcess, GpuReading
 from gpuwatch.render.boxes import FRAME_COLUMNS, FRAME_ROWS, box, filled
 from gpuwatch.render.columns import Column, lay_out
 from gpuwatch.render.lines import Line, Span, clean, wrap
+from gpuwatch.render.meters import meter
 
+_METER_WIDTH = 8
 _OWNERS = {True: Span("● ours", "accent bold"), False: Span("other", "muted")}
 _UNKNOWN_OWNER = Span(UNKNOWN, "muted")
 
@@ -36,12 +38,17 @@ def process_box(gpus: Sequence[GpuReading], width: int, least_height: int) -> li
     header, lines = lay_out(_columns(entries), inner)
     # The cells explain themselves, so the header gives way if that lets all of them show.
     body = lines if len(lines) == rows else [header, *lines]
-    notes = [f"GPU {', '.join(unread)} n/a"] * bool(unread)
+    notes = [f"no list for GPU {', '.join(unread)}"] * bool(unread)
     if any(process.ours is None and process.name is None for _, process in entries):
-        notes.append("n/a: not visible from here")
+        notes.append("some PIDs name nothing here")
     footer = (Span(" · ".join(notes), "muted"),)
     headline = (Span(str(len(entries)), "muted"),)
     return box(title, filled(body, rows), width, headline=headline, footer=footer)
+
+
+def _share_of_card(gpu: GpuReading, process: GpuProcess) -> Line:
+    share = process.mem_mib / gpu.mem_total_mib if process.mem_mib and gpu.mem_total_mib else None
+    return meter(share, _METER_WIDTH, "accent")
 
 
 def _columns(entries: Sequence[tuple[GpuReading, GpuProcess]]) -> list[Column]:
@@ -61,5 +68,6 @@ def _columns(entries: Sequence[tuple[GpuReading, GpuProcess]]) -> list[Column]:
         Column("program", names, right_aligned=False, shrinks_to=3),
         Column("whose", owners, right_aligned=False),
         Column("memory", cells([memory(each.mem_mib) for each in processes])),
+        Column("", [_share_of_card(*entry) for entry in entries], 2),
         Column("busy", cells([percent(each.util_pct) for each in processes]), 1),
     ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuwatch.records.readings import GpuProcess
 from gpuwatch.sensors.nvml import MIB, Link
-from gpuwatch.sensors.owners import Owner, owner_of
+from gpuwatch.sensors.owners import MPS_SERVER, Owner, owner_of
 
 _LISTS = (
     "nvmlDeviceGetComputeRunningProcesses",
@@ -36,11 +36,15 @@ class ProcessLister:
         # A host of ours that has ended stays listed while the driver frees its memory.
         known = {pid: each for pid, each in self._owners.items() if each.ours is not None}
         self._owners = {pid: known.get(pid) or owner_of(pid) for pid in sorted(memory)}
+        owners = self._owners
+        if any(owner.ours for owner in owners.values()):
+            server = Owner(MPS_SERVER)
+            owners = {p: Owner(MPS_SERVER, True) if o == server else o for p, o in owners.items()}
         busy = (self._link.ask("process samples", self._busy) if memory else None) or {}
         # A context always takes memory, so 0 is a driver that failed to look it up.
         return tuple(
             GpuProcess(pid, owner.name, memory[pid] / MIB or None, busy.get(pid), owner.ours)
-            for pid, owner in self._owners.items()
+            for pid, owner in owners.items()
         )
 
     def _busy(self, card: Any) -> dict[int, float]:

@@ -13,6 +13,7 @@ from gpuwatch.sensors.visible import find_gpu, first_visible
 
 __all__ = ["GpuPoller", "find_gpu", "first_visible"]
 
+WAKING_S = 10.0  # without persistence mode, a sound driver takes seconds to start
 NO_ANSWER = "The NVIDIA driver is not answering. If this lasts, check that nvidia-smi works."
 NO_CARD = "The NVIDIA driver found no GPU. In a container, pass --gpus all."
 

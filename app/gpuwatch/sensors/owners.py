@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path("/")
-_MPS_SERVER = "nvidia-cuda-mps"  # it does the work of all its clients, ours among them
+MPS_SERVER = "nvidia-cuda-mps"  # it works for all its clients, so it is nobody's rival
 _MOST_ANCESTORS = 64
 
 
@@ -33,7 +33,7 @@ def owner_of(pid: int, root: Path = _ROOT) -> Owner:
         return Owner(ours=False if _is_hidden(pid, root) else None)
     if _is_a_namesake(pid, root):
         return Owner()
-    if stat.name.startswith(_MPS_SERVER):
+    if stat.name == MPS_SERVER:
         return Owner(stat.name)
     # A host leads a session, which still holds those that have lost their parent.
     in_a_hosts_session = stat.session != os.getpid() and _descends_from_us(stat.session, root)

@@ -9,6 +9,7 @@ DEVICE_TERMS = {
     "tensor": "The share of time in which the tensor cores worked.",
     "DRAM": "The share of the card's memory bandwidth in use.",
     "warps": "Occupancy: active warps, against the most that the card can hold.",
+    "clock, VRAM": "The clock of the multiprocessors, against its highest, and that of the memory.",
     "throttled": "The card has lowered its clock, for the reason given. Its lower edge shows "
     "when, over the last minute.",
     "stale": "The driver has not answered for so long. Old figures are never shown as new.",

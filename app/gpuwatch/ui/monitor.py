@@ -28,6 +28,7 @@ _LOOK_UP_S = 0.1
 
 
 class Monitor(ThemedApp[None]):
+    CSS = "Screen { overflow: hidden; } _Totals, _Keys { height: 1; } Panel { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q,ctrl+c", "quit", priority=True),
         Binding("d", "toggle_theme"),
@@ -69,11 +70,9 @@ class Monitor(ThemedApp[None]):
 
 
 class _Totals(Lines):
-    DEFAULT_CSS = "_Totals { height: 1; }"
-
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         gpus, driver = snapshot.gpus.gpus, snapshot.gpus.driver
-        figures = [(Span(time.strftime("%H:%M:%S"), "muted"), Span(" "))]
+        figures: list[Line] = [(Span(time.strftime("%H:%M:%S"), "muted"), Span(" "))]
         if gpus:
             figures[:0] = [(Span(text),) for text in _sums(gpus)]
             figures.insert(0, (Span(counted(len(gpus), "GPU"), "accent bold"),))
@@ -95,8 +94,6 @@ def _sums(gpus: tuple[GpuReading, ...]) -> list[str]:
 
 
 class _Keys(Lines):
-    DEFAULT_CSS = "_Keys { height: 1; }"
-
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         keys = (
             (Span(key, "accent bold"), Span(f" {word}", "muted")) for key, word in _KEYS.items()

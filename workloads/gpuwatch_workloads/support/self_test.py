@@ -20,8 +20,7 @@ def survey(_: gpuwatch.Worker) -> Iterator[dict[str, Any]]:
     yield {"python": platform.python_version()}
     if importlib.util.find_spec("torch") is None:
         return
-    import torch
-
+    torch: Any = importlib.import_module("torch")
     build = getattr(torch, "version", None)
     yield {
         "torch": str(torch.__version__),
