@@ -13,13 +13,15 @@ from gpuwatch.engine.params import alternatives, resolve
 from gpuwatch.engine.reaping import Reaper
 from gpuwatch.engine.request import Recipe
 from gpuwatch.errors import UsageError
-from gpuwatch.figures import counted
+from gpuwatch.figures import counted, memory
 from gpuwatch.records.layers import OPS, Cell, Grid, Layer, LayerProfile, Size
 from gpuwatch.records.workloads import as_text
+from gpuwatch.sensors.machine import free_ram_mib
 
 DEFAULT_GRID = Grid()
 _DEFAULT_BATCHES = (1, 2, 4)
 _WITH_LAYERS = {f"gpuwatch_workloads.{name}" for name in ("gemma", "gpt2", "bloom", "hf")}
+_HOST_MIB = 450  # with torch and transformers, before any weight
 _IN_HOSTS = "gpuwatch_workloads.layers.profiling:profile"
 
 
@@ -43,12 +45,10 @@ async def profile_layers(
         grid = _filled_in(grid, chosen)
         for name, first in chosen[0].items():
             if name not in ("batch", "seq_len") and any(each[name] != first for each in chosen):
-                gathered.note(
-                    f"A profile is of one model, so only {name}={as_text(first)} is timed."
-                )
+                gathered.note(f"Of the alternatives, only {name}={as_text(first)} is timed.")
         for world_size in grid.world_sizes:
             await _profile_on(world_size, recipe, reaper, chosen[0], grid, gathered)
-        gathered.change(done=gathered.profile.total)
+        gathered.change(done=gathered.profile.total, doing="")
     except UsageError as error:
         gathered.change(error=str(error))
         raise
@@ -89,6 +89,7 @@ async def _profile_on(
     while True:
         gathered.trying = None
         try:
+            _require_ram(world_size)
             await call_in_hosts(recipe, reaper, _IN_HOSTS, arguments, gathered.take, ranks=ranks)
             return
         except UsageError as error:
@@ -103,6 +104,15 @@ async def _profile_on(
                 return
             given_up.append(gathered.trying)
             gathered.mark(**gathered.trying, problem=str(error), out_of_memory=True)
+
+
+def _require_ram(ranks: int) -> None:
+    needed_mib, free_mib = ranks * _HOST_MIB, free_ram_mib()
+    if ranks > 1 and free_mib is not None and needed_mib > free_mib:
+        raise UsageError(
+            f"{ranks} ranks need {memory(needed_mib)} of RAM to start, and {memory(free_mib)} is "
+            "free. Give a smaller --world-size."
+        )
 
 
 class _Gathered:

@@ -8,7 +8,7 @@ from gpuwatch.analysis.layer_sums import Breakdown
 from gpuwatch.figures import UNKNOWN, counted, figure, memory, percent
 from gpuwatch.records.layers import OPS, TRAINING_OPS, WHOLE, LayerProfile, Size
 from gpuwatch.render.columns import GAP, Column, lay_out
-from gpuwatch.render.lines import Line, Span, clean, width_of, wrap
+from gpuwatch.render.lines import Line, Span, clean, join, width_of, wrap
 
 _MIB = 1 << 20
 _OPS_BY_COLUMN = {**{op: (op,) for op in OPS}, "step": TRAINING_OPS}
@@ -18,7 +18,8 @@ _BAR_PARTS = {
     "backward": Span("▆", "series1"),
     "optimizer": Span("▄", "series3"),
 }
-_SHORTEST_BAR, _LONGEST_BAR = 12, 60
+_LEGEND = join(Span("  "), ((part, Span(f" {op}", "muted")) for op, part in _BAR_PARTS.items()))
+_SHORTEST_BAR, _LONGEST_BAR = 8, 60
 _FIGURES_WIDTH = 6
 _NAMES_LISTED = 3
 _CLOSE_ENOUGH_PCT = 15
@@ -39,7 +40,7 @@ def layer_table(profile: LayerProfile, width: int) -> tuple[Line, list[Line]]:
         ),
         Column("share", shares, 1),
     ]
-    header, rows = lay_out(columns, width)
+    header, rows = lay_out(columns, width - GAP - _SHORTEST_BAR)
     bar_width = min(_LONGEST_BAR, width - width_of(header) - GAP)
     lines: list[Line] = []
     for breakdown, group in zip(breakdowns, groups, strict=True):
@@ -50,13 +51,8 @@ def layer_table(profile: LayerProfile, width: int) -> tuple[Line, list[Line]]:
         )
         rows = rows[len(group) :]
         lines += _problems(breakdown, width)
-    legend = tuple(
-        span
-        for op, part in _BAR_PARTS.items()
-        for span in (Span(" "), part, Span(f" {op} ", "muted"))
-    )
-    if width_of(legend) <= bar_width + 1:
-        header += (Span(" "), *legend)
+    if width_of(_LEGEND) <= bar_width:
+        header += (Span(" " * GAP), *_LEGEND)
     return header, lines
 
 
@@ -67,7 +63,7 @@ def size_name(size: Size) -> str:
 
 def layer_notes(profile: LayerProfile, width: int) -> list[Line]:
     """What a reader needs to know of the table."""
-    texts = ["Mean times in ms. A step is forward, backward and optimizer."]
+    texts = []
     alike: dict[str, list[str]] = {}
     for layer in profile.layers:
         alike.setdefault(layer.measured_as, []).append(layer.name.rpartition(".")[2])
@@ -78,8 +74,9 @@ def layer_notes(profile: LayerProfile, width: int) -> list[Line]:
                 f"{name} was timed for {len(numbers)} identical blocks ({', '.join(listed)}): "
                 "its row is one of them, and its share is of all."
             )
-    notes = [Span(clean(text), "muted") for text in (*texts, *profile.notes)]
-    return [row for note in notes for row in wrap((note,), width)]
+    key = (Span("Mean times in ms. A step is  ", "muted"), *_LEGEND)
+    notes = [(Span(clean(text), "muted"),) for text in (*texts, *profile.notes)]
+    return [row for note in (key, *notes) for row in wrap(note, width)]
 
 
 def progress_line(profile: LayerProfile, width: int) -> Line:

@@ -28,14 +28,14 @@ class _Reached(BaseException):
 class Passes:
     """Each generator gives its ops in order, and may be left after any of them."""
 
-    def __init__(self, skeleton: Skeleton) -> None:
-        self._skeleton = skeleton
+    def __init__(self, skeleton: Skeleton, optimizer: type[torch.optim.Adam]) -> None:
+        self.skeleton, self._optimizer = skeleton, optimizer
         self._clock = Clock(skeleton.device)
         # One set of moments, whether a weight is updated with its layer or with the whole model.
         self.moments: defaultdict[torch.Tensor, Any] = defaultdict(dict)
 
     def infer(self, part: Part, size: Size) -> Generator[Timed, None, None]:
-        skeleton = self._skeleton
+        skeleton = self.skeleton
         skeleton.model.eval()
         cache = {skeleton.cache_argument: DynamicCache(config=skeleton.model.config)}
         # The position is the prompt's last, since a model's table may end there.
@@ -51,7 +51,7 @@ class Passes:
             yield op, self._clock.read_ms(), bytes_of([output[0]])
 
     def train(self, part: Part, size: Size) -> Generator[Timed, None, None]:
-        self._skeleton.model.train()
+        self.skeleton.model.train()
         tokens = self._tokens(size.batch, size.seq_len)
         try:
             output, loss = self.run(part, tokens, labels=tokens, use_cache=False)
@@ -70,18 +70,18 @@ class Passes:
             self._update(part)
             yield "optimizer", self._clock.read_ms(), output_bytes
         finally:
-            for parameter in (*part.parameters(), *self._skeleton.glue.parameters()):
+            for parameter in (*part.parameters(), *self.skeleton.glue.parameters()):
                 parameter.grad = None
 
     def updated_with(self, part: Part) -> list[torch.nn.Parameter]:
         """A step updates a tied matrix once, so only the embedding is charged for that."""
-        skeleton = self._skeleton
+        skeleton = self.skeleton
         tied = skeleton.output.weight if skeleton.tied and part.name == HEAD else None
         return [each for each in part.parameters() if each is not tied]
 
     def _update(self, part: Part) -> None:
         # The same work at any rate. These keep the weights as they are, and float16 finite.
-        optimizer = torch.optim.AdamW([{"params": self.updated_with(part)}], lr=0, eps=1e-4)
+        optimizer = self._optimizer([{"params": self.updated_with(part)}], lr=0, eps=1e-4)
         optimizer.state = self.moments
         self._clock.start()
         optimizer.step()
@@ -89,14 +89,14 @@ class Passes:
         self._clock.stop()
 
     def _tokens(self, batch: int, length: int) -> torch.Tensor:
-        skeleton = self._skeleton
+        skeleton = self.skeleton
         return torch.randint(1, skeleton.vocab_size, (batch, length), device=skeleton.device)
 
     def run(
         self, part: Part, tokens: torch.Tensor, **inputs: Any
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Time the part's forward pass. Gives its output, and the loss if it has one."""
-        skeleton, clock = self._skeleton, self._clock
+        skeleton, clock = self.skeleton, self._clock
         outputs: list[torch.Tensor] = []
 
         def end_with(hidden_states: torch.Tensor, *_: Any, **__: Any) -> None:

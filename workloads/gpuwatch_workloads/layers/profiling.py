@@ -13,6 +13,7 @@ import torch
 
 import gpuwatch
 from gpuwatch.records.layers import OPS, Grid, Size
+from gpuwatch_workloads.layers.passes import Passes
 from gpuwatch_workloads.layers.skeleton import Part, Skeleton, bytes_of
 from gpuwatch_workloads.layers.splitting import split
 from gpuwatch_workloads.layers.visits import (
@@ -64,18 +65,20 @@ def profile(
                 where = f" at world size {ranks}" * (len(asked.world_sizes) > 1)
                 yield {"kind": "note", "text": f"The whole model is not timed{where}: {lack}"}
         sizes = [Size(ranks, length, batch) for length in asked.seq_lens for batch in asked.batches]
+        # As the workloads' own steps have it.
+        optimizer = torch.optim.Adam if module.endswith(".gpt2") else torch.optim.AdamW
         for number, group in enumerate(groups):
-            for message in _time_group(skeleton, group, sizes, asked, given_up):
+            for message in _time_group(Passes(skeleton, optimizer), group, sizes, asked, given_up):
                 if "share" in message:
                     message["share"] = (number + message["share"]) / len(groups)
                 yield message
 
 
 def _time_group(
-    skeleton: Skeleton, group: list[Part], sizes: list[Size], grid: Grid, given_up: list[Message]
+    passes: Passes, group: list[Part], sizes: list[Size], grid: Grid, given_up: list[Message]
 ) -> Iterator[Message]:
     """The group's last part holds the weights of all."""
-    holder, ranks = group[-1], sizes[0].world_size
+    skeleton, holder, ranks = passes.skeleton, group[-1], sizes[0].world_size
     yield {"kind": "doing", "text": f"building {holder.name}", "share": 0}
     with contextlib.ExitStack() as stack:
         lack = lack_of_room(skeleton.device, bytes_of(holder.parameters()), ranks, "Holding it")
@@ -85,7 +88,7 @@ def _time_group(
         if lack:
             yield from (marked(p, size, OPS, lack, memory=True) for p in group for size in sizes)
             return
-        visits, order = Visits(skeleton, group, given_up), sizes * grid.repeats
+        visits, order = Visits(passes, group, given_up), sizes * grid.repeats
         subject = f"{holder.name}, " * (len(group) == 1)
         for done, size in enumerate(order):
             text = f"{subject}batch {size.batch} × {size.seq_len} tokens"

@@ -20,7 +20,7 @@ from gpuwatch_workloads.layers.skeleton import Skeleton
 # In transformers' words, since the other families bring a plan of their own.
 _BY_OUTPUT, _BY_INPUT = "colwise", "rowwise"
 _GATHERED, _SCATTERED = "colwise_gather_output", "rowwise_split_input"
-_WHOLE = "replicated_with_grad_allreduce"
+_WHOLE = "replicated_with_grad_allreduce"  # a head's norm, whose tiny sum is left out
 _PLANS = {
     "gpt2": {
         "attn.c_attn": _BY_OUTPUT, "attn.c_proj": _BY_INPUT,

@@ -17,7 +17,7 @@ from gpuwatch.records.layers import INFERENCE_OPS, OPS, TRAINING_OPS, Size
 from gpuwatch_workloads.layers import needs
 from gpuwatch_workloads.layers.clock import largest
 from gpuwatch_workloads.layers.passes import Passes, Timed
-from gpuwatch_workloads.layers.skeleton import Part, Skeleton
+from gpuwatch_workloads.layers.skeleton import Part
 from gpuwatch_workloads.support.memory import require_room
 
 Message = dict[str, Any]
@@ -60,9 +60,8 @@ def _cells(part: Part, size: Size, ops: Sequence[str]) -> Message:
 
 
 class Visits:
-    def __init__(self, skeleton: Skeleton, parts: list[Part], given_up: list[Message]) -> None:
-        self._skeleton, self._parts = skeleton, parts
-        self._passes = Passes(skeleton)
+    def __init__(self, passes: Passes, parts: list[Part], given_up: list[Message]) -> None:
+        self._skeleton, self._passes, self._parts = passes.skeleton, passes, parts
         self._warm: set[Size] = set()
         self._dropped = {
             (each["layer"], Size(**each["size"]), op) for each in given_up for op in each["ops"]
