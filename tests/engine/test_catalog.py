@@ -23,7 +23,7 @@ def test_a_file_is_found_and_not_run(typed, tmp_path, monkeypatch):
     ("label", "message"),
     [
         ("gema", "Did you mean 'gemma'"),
-        ("", "The workloads are: gemma"),
+        ("", "The workloads are: adam, bloom"),
         ("pkg.mod", "package.module:NAME"),
         ("netwrok.py:step", "Did you mean 'network.py'"),
         ("missing/x.py:step", "There is no file"),

@@ -161,7 +161,7 @@ def test_a_session_leaks_no_descriptor():
         with Running(step("nap"), workers=2, mode="process", load="rounds") as run:
             run.until_states("running", "running")
             run.do("next_mode")
-            run.until(lambda snapshot: snapshot.current and snapshot.current.mode == "thread")
+            run.until(lambda snapshot: snapshot.asked.series == 2 and snapshot.workers)
 
     run_one()
     before = psutil.Process().num_fds()

@@ -228,3 +228,20 @@ def test_out_of_memory_fails_that_worker_alone_and_once(cuda):
 def test_a_card_that_does_not_exist_is_a_usage_error(cuda):
     with pytest.raises(gpuwatch.UsageError, match=r"--device cuda:5.*sees 2.*cuda:0 to cuda:1"):
         gpuwatch.sweep(workload("kernel"), workers=1, device="cuda:5", session="s.gpuwatch")
+
+
+def test_a_background_job_beside_threads_has_a_stream_that_theirs_outrank(cuda):
+    with Running(workload("kernel"), 2, background=workload("kernel")) as run:
+        assert run.until_point(2).background_steps_per_s > 0
+
+    urgent = {(call.card, call.stream) for call in cuda.calls("urgent_stream")}
+    streams = cuda.streams()
+    assert {streams[1], streams[2]} <= urgent
+    assert streams[0] not in urgent
+    assert streams[0][1] != DEFAULT_STREAM
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("auto", "are 2 GPUs"), ("cuda:1", "is 1 GPU")])
+def test_more_nccl_ranks_than_gpus_are_refused(cuda, device, gpus):
+    with pytest.raises(gpuwatch.UsageError, match=f"Cannot run 3 ranks: .* there {gpus} to use"):
+        gpuwatch.sweep(workload("kernel"), workers=3, mode="rank", device=device)

@@ -26,7 +26,7 @@ def eventually(probe, check=bool, timeout_s=90):
     """Poll `probe` until its result is true, or passes `check`, and give that result."""
     deadline = time.monotonic() + timeout_s
     while not check(result := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting; the last result was {result}"
+        assert time.monotonic() < deadline, f"gave up waiting, with {str(result)[:3000]}"
         time.sleep(0.02)
     return result
 

@@ -104,3 +104,60 @@ def set_up_computes_until_told(worker):
         while not Path("go").exists():
             pass
     return lambda: time.sleep(0.01)
+
+
+@gpuwatch.workload
+def compiles_alone(worker):
+    """Each worker compiles until told to stop, and notes whether a sibling stepped meanwhile."""
+    in_step = worker.shared(set)
+    worker._hooks.note("fetching [/b]")
+    while not Path("fetched").exists():
+        time.sleep(0.01)
+    with worker._hooks.compiling():
+        began = time.monotonic()
+        while not Path(f"compiled-{worker.index}").exists() or time.monotonic() < began + 0.3:
+            if in_step:
+                Path("disturbed").touch()
+            time.sleep(0.001)
+
+    def step():
+        in_step.add(worker.index)
+        time.sleep(0.05)
+        in_step.discard(worker.index)
+
+    return step
+
+
+@gpuwatch.workload
+def refuses(worker, size: int = 1):
+    if size > 1:
+        raise gpuwatch.UsageError(f"{size} does not fit. Give less.")
+    return lambda: time.sleep(0.005)
+
+
+@gpuwatch.workload
+def many_phases(worker):
+    def step():
+        for number in range(10):
+            with worker.phase(f"part {number}"):
+                time.sleep(0.001)
+
+    return step
+
+
+@gpuwatch.workload(unit="chores")
+def chore(worker):
+    worker.items_per_step = 3
+    Path("chore").write_text(str(os.getpid()))
+
+    def step():
+        if Path("break").exists():
+            raise OSError("the disk is gone")
+        time.sleep(0.01)
+
+    return step
+
+
+@gpuwatch.workload
+def needs_a_value(worker, size: int):
+    return lambda: None

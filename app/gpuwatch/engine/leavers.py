@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.worker import STALL_STEPS, WorkerHandle
+from gpuwatch.sensors.scheduler import scheduler_usage
 
 _GRACE_NS = 1_000_000_000
 _SET_UP_GRACE_NS = 30_000_000_000
@@ -90,7 +91,9 @@ class Leavers:
     def _cpu_s(self, worker: WorkerHandle) -> float | None:
         if worker.host is None or worker.tid is None:
             return None
-        return self._rig.hosts.thread_cpu_seconds(worker.host.pid, worker.tid)
+        # Time spent waiting for a core counts, or a busy machine would hide a busy thread.
+        usage = scheduler_usage(worker.host.pid, worker.tid)
+        return usage.running_s + usage.core_wait_s if usage else None
 
 
 def _stays(worker: WorkerHandle) -> bool:

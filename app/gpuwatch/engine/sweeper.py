@@ -159,6 +159,9 @@ class Sweeper:
                 began_ns = engine.rig.now_ns()
             if self._has_failed(bench, count, began_ns):
                 line.counts.remove(count)
+                job = bench.crew.background
+                if job and job.worker.failure and line.curve.refusal:  # it spoils every series
+                    raise UsageError(line.curve.refusal)
                 break
         bench.meter.end_visit()
         bench.publish_series()
