@@ -16,7 +16,7 @@ from gpuwatch_workloads.burst import burst
 from gpuwatch_workloads.gpt2 import gpt2
 from gpuwatch_workloads.support.burst_job import read_job
 from gpuwatch_workloads.support.sharding import read_sharding
-from tests.ranks.plan_files import TINY, write_plan
+from tests.ranks.plan_files import EMBEDDING_BYTES, TINY, write_plan
 
 
 def why_not(workload, ranks, **params):
@@ -172,6 +172,7 @@ def keep_layers(count):
         (change_layer(2, param_bytes=7), {}, "its block.1 has 7 bytes"),
         (change_layer(3, param_bytes=7), {}, "its head has 7 bytes"),
         (dict, {"vocab_size": 51}, "another model"),
+        (dict, {"vocab_size": 49}, "another model"),
         (dict, {"hidden_size": 64}, "another model"),
         (dict, {"dtype": "bfloat16"}, "another model"),
         (dict, {"seq_len": 9}, "a seq_len of 8, not 9"),
@@ -190,3 +191,15 @@ def test_burst_refuses_a_plan_that_is_not_for_its_model(edit, params, message):
 def test_burst_takes_a_length_where_the_plan_has_none():
     plan = write_plan("plan.json", [1, 2, 1], edit=lambda plan: plan.update(seq_len=None))
     assert read_job(plan, False, 5, dtype="float32", **TINY).seq_len == 5
+
+
+def test_burst_takes_a_plan_whose_profile_also_had_longer_sequences():
+    longer = change_layer(0, param_bytes=EMBEDDING_BYTES + 1024 * 32 * 4)
+    plan = write_plan("plan.json", [1, 2, 1], edit=longer)
+    assert read_job(plan, False, None, dtype="float32", **TINY).sizes.positions == 2048
+
+
+def test_the_manuals_rules_file_is_the_plan_that_it_says():
+    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
+    (example,) = re.findall(r"```toml\n([^`]*colwise[^`]*)```", manual)
+    assert read_sharding(rules(example)) == read_sharding("paired")

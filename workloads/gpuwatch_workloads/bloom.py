@@ -37,7 +37,7 @@ def bloom(
     worker: gpuwatch.Worker,
     plan: Annotated[
         Literal["auto", "paired", "megatron"] | str,
-        "how ranks split the block: auto, paired, megatron, or a TOML file of rules",
+        "how ranks split the block; any other name is a TOML file of rules",
     ] = "auto",
     backward: Annotated[bool, "also find the input's gradient, from the output's norm"] = False,
     batch: Annotated[int, AtLeast(1), "sequences in a step"] = 1,

@@ -44,7 +44,7 @@ def build(config: Any, sharding: Sharding, worker: gpuwatch.Worker, dtype: torch
         for key, blank in list(module.named_parameters(recurse=False)):
             mean = 1.0 if key == "weight" and name not in SHAPES else 0.0
             values = torch.empty(blank.shape, dtype=dtype, device=worker.device)
-            for rows in values.split(_ROWS_AT_ONCE if values.dim() > 1 else len(values)):
+            for rows in torch.split(values, _ROWS_AT_ONCE if values.dim() > 1 else len(values)):
                 rows.copy_(torch.normal(mean, 0.02, rows.shape, generator=generator))
             setattr(module, key, torch.nn.Parameter(values, requires_grad=False))
         if mesh and sharding.styles.get(name, REPLICATE) != REPLICATE:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuwatch.errors import UsageError
@@ -64,6 +64,9 @@ def read_job(
         )
     length = _length(saved, seq_len)
     sizes = Sizes(len(chosen.layers) - 2, hidden_size, vocab_size, max(POSITIONS, length), dtype)
+    # A profile's model has positions for the longest of its lengths, which the plan does not name.
+    profiled = (chosen.layers[0].param_bytes - sizes.tied_matrix) // sizes.row
+    sizes = replace(sizes, positions=max(sizes.positions, profiled))
     _require_same_sizes(chosen, sizes)
     widths = tuple(layer.gpus for layer in chosen.layers)
     return Job(saved.gpus, saved.global_batch, length, widths, chosen.iteration_ms, sizes)
@@ -89,13 +92,11 @@ def _require_gpt2_layers(plan: Plan) -> None:
 
 
 def _require_same_sizes(plan: Plan, sizes: Sizes) -> None:
-    # A profile may count the tied matrix in the embedding alone.
-    head = (sizes.head, sizes.head - sizes.tied_matrix)
-    allowed = [(sizes.embedding,), *[(sizes.block,)] * sizes.layers, head]
-    for layer, expected in zip(plan.layers, allowed, strict=True):
-        if layer.param_bytes not in expected:
+    own = [sizes.embedding, *[sizes.block] * sizes.layers, sizes.head]
+    for layer, expected in zip(plan.layers, own, strict=True):
+        if layer.param_bytes != expected:
             raise UsageError(
                 f"The plan is for another model: its {layer.layer} has {layer.param_bytes:,} bytes "
-                f"of parameters, and this GPT-2's has {expected[0]:,}. Give burst the hidden_size, "
+                f"of parameters, and this GPT-2's has {expected:,}. Give burst the hidden_size, "
                 "heads, vocab_size and dtype that gpuwatch layers gpt2 was given."
             )

@@ -87,7 +87,7 @@ class Stages:
             with self._worker.phase("sync"):
                 flat = torch.cat([each.grad.flatten() for each in parameters])
                 distributed.all_reduce(flat, group=self._groups[width])
-                sums = flat.split([each.numel() for each in parameters])
+                sums = torch.split(flat, [each.numel() for each in parameters])
                 for parameter, summed in zip(parameters, sums, strict=True):
                     parameter.grad = summed.view_as(parameter)
 
