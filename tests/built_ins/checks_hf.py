@@ -142,7 +142,8 @@ def check_training_matches_a_plain_loop_and_touches_nothing_shared():
         losses = [step() for _ in range(11)]  # set-up took the first
     torch.testing.assert_close(losses, expected[1:], atol=1e-5, rtol=1e-5)
     assert abs(losses[-1] - saved(batch, labels=batch).loss) > 1e-3
-    assert (shared, worker.items_per_step) == (None, 12)
+    assert worker.items_per_step == 12
+    torch.testing.assert_close(shared.state_dict(), saved.state_dict(), atol=0, rtol=0)
     assert Path(folder, "model.safetensors").read_bytes() == weights
     assert_four_workers_equal_one(hf, steps=3, task="train", **params)
 
@@ -203,7 +204,7 @@ def check_a_model_that_does_not_fit_is_refused_from_its_config():
     with free_memory(8 << 30):
         assert "needs 25.1 GiB of RAM, and 8.00 GiB is free" in refusal(hf, model=str(llama_7b))
         assert "needs 12.6 GiB" in refusal(hf, model=str(llama_7b), dtype="bfloat16")
-        assert "needs 126 GiB" in refusal(hf, model=str(llama_7b), task="train")
+        assert "needs 151 GiB" in refusal(hf, model=str(llama_7b), task="train")
         assert "8.00 GiB is free" in refusal(hf, model=tiny("ResNetModel")[0], batch=10_000)
 
 

@@ -90,6 +90,12 @@ def check_gemma_is_refused_a_size_that_does_not_fit():
         assert "8.00 GiB is free" in refusal(gemma, batch=100_000)
 
 
+def check_the_working_memory_of_workers_that_have_yet_to_step_is_counted():
+    with free_memory(1 << 30):  # a step takes a quarter of it
+        set_up(gemma, index=2, batch=18_000, **SMALL)
+        assert "with 4 workers stepping, needs" in refusal(gemma, index=3, batch=18_000, **SMALL)
+
+
 def check_matmul_gives_the_product_and_counts_its_operations():
     shelf = OpenShelf()
     step, worker, factors = set_up(matmul, shelf=shelf, size=48)

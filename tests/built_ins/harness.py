@@ -51,10 +51,12 @@ class NotingHooks(Hooks):
         self.notes.append(text)
 
 
-def set_up(workload, device="cpu", shelf=None, hooks=None, phase=None, **params):
+def set_up(workload, device="cpu", shelf=None, hooks=None, phase=None, index=0, **params):
     """The step, its worker, and what the workload shares."""
     shelf = shelf or OpenShelf()
-    worker = Worker(_placement=Placement(device), _shelf=shelf, _hooks=hooks, _phase=phase)
+    worker = Worker(
+        _index=index, _placement=Placement(device), _shelf=shelf, _hooks=hooks, _phase=phase
+    )
     return workload(worker, **params), worker, shelf.built
 
 

@@ -31,7 +31,7 @@ def test_with_the_real_compiler(tmp_path_factory, check):
 def test_the_full_adam_has_llama_7bs_shard():
     assert (len(shard_sizes(32, 8)), sum(shard_sizes(32, 8))) == (291, 842_301_952)
     assert sum(shard_sizes(32, 1)) == 6_738_415_616
-    assert round(needed_bytes(32, 8, "fused") / 1e9, 1) == 13.5
+    assert round(sum(needed_bytes(32, 8, "fused")) / 1e9, 1) == 13.5
 
 
 def test_adam_pads_rows_to_a_multiple_of_the_world_size():

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import gpuwatch
 from gpuwatch.host.signature import AtLeast
-from gpuwatch_workloads.support.memory import room_for
+from gpuwatch_workloads.support.sizing import room_to_work
 
 if TYPE_CHECKING:
     import torch
@@ -30,9 +30,9 @@ def adam(
     """An Adam step over one rank's shard of Llama-7B: the plain loop, foreach or fused."""
     import torch
 
-    with room_for(
+    with room_to_work(
         worker,
-        needed_bytes(layers, world_size, impl),
+        *needed_bytes(layers, world_size, impl),
         f"A worker of adam with layers={layers} and world_size={world_size}",
         "Lower layers, raise world_size, or run fewer workers.",
     ):
@@ -61,14 +61,15 @@ def shard_sizes(layers: int, world_size: int) -> list[int]:
     return _chunks(_OUTER_SHAPES, world_size) + layers * _chunks(_LAYER_SHAPES, world_size)
 
 
-def needed_bytes(layers: int, world_size: int, impl: str) -> int:
+def needed_bytes(layers: int, world_size: int, impl: str) -> tuple[int, int]:
+    """What a worker keeps, and what it holds only during a step."""
     outer = _chunks(_OUTER_SHAPES, world_size)
     values = sum(outer) + layers * sum(_chunks(_LAYER_SHAPES, world_size))
     # Square roots of the second moment: the loop holds a few tensors' worth, foreach all of them.
     scratch = {"loop": 3 * max(outer), "foreach": values, "fused": 0}[impl]
-    return _VALUE_BYTES * (_COPIES * values + scratch)
+    return _VALUE_BYTES * _COPIES * values, _VALUE_BYTES * scratch
 
 
-def _chunks(shapes: list[tuple[int, ...]], world_size: int) -> list[int]:
+def _chunks(shapes: Sequence[tuple[int, ...]], world_size: int) -> list[int]:
     """Rows are padded to a multiple of `world_size`, and dealt out evenly."""
     return [-(-rows // world_size) * math.prod(rest) for rows, *rest in shapes]

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 import gpuwatch
 from gpuwatch.host.signature import AtLeast
 from gpuwatch_workloads.support import compiling, kv_cache, passes, sizing
-from gpuwatch_workloads.support.memory import room_for
 
 _STATIC_SLOTS = 64
 _SMALLER = "Lower layers, hidden_size, batch or seq_len, or run fewer workers."
@@ -60,7 +59,7 @@ def gemma(
             logits: torch.Tensor = forward(model, tokens, empty_cache())
         return logits
 
-    with room_for(worker, working_bytes, "A worker of this Gemma", _SMALLER):
+    with sizing.room_to_work(worker, 0, working_bytes, "This Gemma", _SMALLER):
         # Token 0 is padding: its embedding is zero, and so would the logits be.
         tokens = (1 + torch.arange(count, device=device) % (vocab_size - 1)).reshape(batch, seq_len)
         caches = [kv_cache.empty_caches(model, cache, tokens, slots) for _ in range(streams)]

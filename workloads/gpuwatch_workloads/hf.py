@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ import gpuwatch
 from gpuwatch.host.signature import AtLeast
 from gpuwatch_workloads.support import compiling, hub, kv_cache, pretrained, sizing, tasks
 from gpuwatch_workloads.support.jobs import Job
-from gpuwatch_workloads.support.memory import require_room, room_for
+from gpuwatch_workloads.support.memory import require_room
 
 _SMALLER = "Use a smaller model, dtype, batch or seq_len, or run fewer workers."
 
@@ -44,32 +45,13 @@ def hf(
     blueprint = pretrained.blueprint(model, trust_remote_code)
     job = Job(blueprint, task, batch, seq_len, new_tokens, dtype, cache)
     what = f"{blueprint.name} with task={task}"
-    random = weights == "random"
-
-    def download(needed_bytes: int) -> None:
-        require_room(worker.device, needed_bytes, what, _SMALLER)  # not gigabytes for nothing
-        if model is not None and not random:
-            hub.fetch_weights(model, worker._hooks.note)
-
-    def build() -> Any:
-        import torch
-
-        built = blueprint.build(random=random, dtype=getattr(torch, dtype))
-        return built.to(worker.device).train(task == "train")
-
-    def build_to_share() -> Any:
-        download(job.weight_bytes + job.worker_bytes)
-        with sizing.room_to_build(worker, job.weight_bytes, job.weight_bytes, what, _SMALLER):
-            return build()
-
-    if task == "train":
-        download(job.worker_bytes)
-        with sizing.room_to_build(worker, job.weight_bytes, job.worker_bytes, what, _SMALLER):
-            stages = _tried_stages(worker, job, build(), compile)
-    else:
-        shared = worker.shared(build_to_share)
-        with room_for(worker, job.worker_bytes, what, _SMALLER):
-            stages = _tried_stages(worker, job, shared, compile)
+    network = worker.shared(lambda: _load(worker, job, what, random=weights == "random"))
+    with sizing.room_to_work(worker, job.kept_bytes, job.passing_bytes, what, _SMALLER):
+        if task == "train":
+            # A copy, since loading changes torch's default dtype under the running workers.
+            require_room("cpu", job.weight_bytes, what, _SMALLER)
+            network = copy.deepcopy(network).to(worker.device).train()
+        stages = _tried_stages(worker, job, network, compile)
     worker.items_per_step = job.items
 
     def step() -> Any:
@@ -84,6 +66,20 @@ def hf(
 def model_config(*, model: str | None = None, trust_remote_code: bool = False, **_: object) -> Any:
     """The transformers config for the workload's parameters. No weights are downloaded."""
     return pretrained.load_config(model, trust_remote_code)
+
+
+def _load(worker: gpuwatch.Worker, job: Job, what: str, *, random: bool) -> Any:
+    import torch
+
+    # The original that training copies has no business on the card.
+    device = "cpu" if job.task == "train" else worker.device
+    # Before the download, which may be gigabytes.
+    beside_bytes = job.weight_bytes if device == worker.device else 0
+    require_room(worker.device, job.kept_bytes + job.passing_bytes + beside_bytes, what, _SMALLER)
+    if job.model.source is not None and not random:
+        hub.fetch_weights(job.model.source, worker._hooks.note)
+    with sizing.room_to_build(worker, job.weight_bytes, job.weight_bytes, what, _SMALLER):
+        return job.model.build(random=random, dtype=getattr(torch, job.dtype)).to(device).eval()
 
 
 def _tried_stages(

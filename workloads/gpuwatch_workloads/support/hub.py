@@ -34,9 +34,10 @@ def folder_of(model: str) -> Path:
     """Where the model's config.json is. The weights of a Hub model may not be there yet."""
     if is_folder(model):
         folder = Path(model).expanduser()
-        if not (folder / _CONFIG).is_file():
+        if not os.access(folder / _CONFIG, os.R_OK):
             raise gpuwatch.UsageError(
-                f"The folder '{model}' has no {_CONFIG}. Name one that save_pretrained() wrote."
+                f"The folder '{model}' has no {_CONFIG} that can be read. "
+                "Name one that save_pretrained() wrote."
             )
         return folder
     import huggingface_hub as hub
@@ -102,7 +103,7 @@ def _ask_once(model: str, name: str, revision: str | None = None) -> None:
 
 
 def _bar(label: str, note: Callable[[str], None]) -> Any:
-    from tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped]
 
     class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, **options: Any) -> None:

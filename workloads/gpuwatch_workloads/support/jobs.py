@@ -51,14 +51,18 @@ class Job:
         return self.model.values * sizing.ITEM_BYTES[self.dtype]
 
     @property
-    def worker_bytes(self) -> int:
-        """What each worker needs for itself, which in training includes the weights."""
+    def kept_bytes(self) -> int:
+        """What each worker holds between steps."""
+        return _TRAINED_COPIES * self.weight_bytes if self.task == "train" else 0
+
+    @property
+    def passing_bytes(self) -> int:
+        """What each worker holds only during a step."""
         if self.takes_images:
             return math.prod(self._image_shape) * _IMAGE_COPIES * sizing.ITEM_BYTES[self.dtype]
         config, tokens = self._text_config, self.batch * self.positions
         if self.task == "train":
-            kept_bytes = sizing.training_bytes(config, self.dtype, tokens=tokens)
-            return _TRAINED_COPIES * self.weight_bytes + kept_bytes
+            return sizing.training_bytes(config, self.dtype, tokens=tokens)
         scored = self.batch if self.task == "generate" else tokens
         if self.model.skeleton.get_output_embeddings() is None:
             scored = 0

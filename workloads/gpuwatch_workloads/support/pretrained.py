@@ -39,7 +39,9 @@ class Blueprint:
     def build(self, *, random: bool, dtype: Any) -> Any:
         """On the CPU. Unless it is `random`, `hub.fetch_weights` must come first."""
         import torch
+        import transformers
 
+        transformers.logging.disable_progress_bar()  # it would fill the log
         config = copy.deepcopy(self.config)
         # The same weights in every host, so that all workers do the same work.
         with torch.random.fork_rng(devices=[]), explained(f"{self.name} cannot be loaded"):

@@ -1,4 +1,4 @@
-"""How much memory a transformers model takes. The working memory is an estimate."""
+"""How much memory a model takes, and room for it. The working memory is an estimate."""
 
 from __future__ import annotations
 
@@ -42,6 +42,16 @@ def room_to_build(
     with room_for(worker, needed_bytes, what, remedy):
         require_room("cpu", on_cpu_bytes, what, remedy)
         yield
+
+
+def room_to_work(
+    worker: gpuwatch.Worker, kept_bytes: int, passing_bytes: int, what: str, remedy: str
+) -> contextlib.AbstractContextManager[None]:
+    """For one worker's own memory. `passing_bytes` are held only during a step."""
+    # Workers that are not stepping yet have left theirs free. A card has no swap to fear.
+    count = worker.index + 1 if worker.device == "cpu" else 1
+    what = f"{what}, with {count} workers stepping," if count > 1 and passing_bytes else what
+    return room_for(worker, kept_bytes + count * passing_bytes, what, remedy)
 
 
 def _hidden(config: Any) -> int:

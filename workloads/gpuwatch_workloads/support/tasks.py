@@ -68,7 +68,7 @@ def train(model: Any, tokens: Any, no_cache: EmptyCache, mode: Mode) -> dict[str
     vocab_size = model.config.get_text_config().vocab_size
     loss: Any = None
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def compute_loss() -> None:
         nonlocal loss
         optimizer.zero_grad()
