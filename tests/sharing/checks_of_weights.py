@@ -1,6 +1,7 @@
 """Shared weights with the real torch. Each host is a process of its own."""
 
 import functools
+import gc
 import os
 import resource
 import threading
@@ -268,4 +269,5 @@ def check_a_write_on_a_card_is_reported():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    gc.freeze()  # or each fork would copy and walk all of torch
     report(globals())

@@ -3,6 +3,8 @@
 import asyncio
 from pathlib import Path
 
+from textual.events import Key
+
 from gpuwatch.engine.catalog import registered
 from gpuwatch.ui.app import Dashboard
 from tests.support.sessions import Running, step
@@ -63,7 +65,8 @@ def test_a_built_in_workload_is_chosen_by_keyboard_and_mistakes_cost_nothing():
         await user.see("iterations cannot be '[/x]'")
         await user.press(*"5,9")
         await user.see("2 series")
-        await user.press("enter")
+        for _ in range(2):  # typed faster than it is answered
+            user.pilot.app.post_message(Key("enter", None))
         await user.see_it_close()
 
     assert pick(script) == ("pyloop", (("iterations", "5,9"),), 2)

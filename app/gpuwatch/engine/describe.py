@@ -34,6 +34,8 @@ async def describe(recipe: Recipe, reaper: Reaper) -> Description:
         host = HostProcess(
             recipe, recipe.devices, rendezvous.fds, reaper, lambda _, said: messages.append(said)
         )
+    except OSError as error:
+        raise UsageError(f"No process could be started to load it: {error}.") from None
     finally:
         rendezvous.close()
     try:

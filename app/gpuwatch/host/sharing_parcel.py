@@ -55,9 +55,14 @@ class _Packer(pickle.Pickler):
         if not (self._torch and self._torch.is_storage(item)):
             return None
         storage = getattr(item, "_untyped_storage", item)
-        if storage.device.type not in ("cpu", "cuda") or storage.is_pinned():
+        kind = storage.device.type
+        if kind != "cuda" and (kind != "cpu" or self._is_pinned(storage)):
             raise pickle.PicklingError("only unpinned CPU memory and CUDA memory can be shared")
         return self._parcel.number(storage), getattr(item, "dtype", self._torch.uint8)
+
+    def _is_pinned(self, storage: Any) -> bool:
+        torch: Any = self._torch
+        return bool(torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).is_pinned())
 
     def reducer_override(self, item: Any) -> Any:
         if self._torch and (loss := _lost_in_pickling(self._torch, item)):

@@ -60,6 +60,7 @@ class WorkloadDialog(ModalScreen[None]):
         self._note = Note()
         self._box = Vertical(self._list, self._note, id="picker")
         self._form: ParameterForm | None = None
+        self._starting: ParameterForm | None = None
         self._described = asyncio.Event()
 
     def compose(self) -> ComposeResult:
@@ -84,6 +85,8 @@ class WorkloadDialog(ModalScreen[None]):
         self.set_focus(self._list.typed)
 
     def on_workload_list_picked(self, event: WorkloadList.Picked) -> None:
+        if self._form:  # a second enter, typed ahead
+            return
         if event.workload:
             self.run_worker(self._open(event.workload), exclusive=True)
         else:
@@ -108,17 +111,20 @@ class WorkloadDialog(ModalScreen[None]):
         self._form.take_focus()
 
     def on_parameter_form_submitted(self) -> None:
-        if self._form:
-            self.run_worker(self._run(self._form), exclusive=True)
+        if self._form and self._starting is not self._form:
+            self._starting = self._form
+            self.run_worker(self._run(self._form))
 
     async def _run(self, form: ParameterForm) -> None:
+        params = form.params
         form.note.say(f"Loading {form.workload}…")
         try:
-            await asyncio.wrap_future(self._session.choose(form.workload, form.params))
+            await asyncio.wrap_future(self._session.choose(form.workload, params))
         except UsageError as error:
+            self._starting = None
             form.note.say(str(error), error=True)
         else:
-            self._memory.drafts[form.workload], self._memory.own = form.params, ""
+            self._memory.drafts[form.workload], self._memory.own = params, ""
             self.dismiss()
 
     def on_parameter_form_left(self) -> None:
