@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import platform
 import time
 from typing import ClassVar
@@ -49,6 +50,9 @@ class Monitor(ThemedApp[None]):
 
     def on_mount(self) -> None:
         self.run_worker(self._keep_reading())
+
+    def on_unmount(self) -> None:
+        gc.freeze()  # collecting all that was imported would be most of the time that `q` takes
 
     async def _keep_reading(self) -> None:
         due = 0.0
