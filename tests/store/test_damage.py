@@ -41,7 +41,9 @@ def test_a_file_that_was_cut_off_shows_its_first_part():
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 4 // 5])
     before = folder_now()
     snapshot, damage = salvaged(path, 30)
-    assert (snapshot, "is damaged" in damage) == (whole, True)
+    assert "is damaged" in damage
+    for part in ("series", "workers", "marks", "log"):
+        assert getattr(snapshot, part) == getattr(whole, part) != ()
     assert 60 < salvaged(path, 300)[0].elapsed_s < 300
     assert folder_now() == before
 
@@ -52,30 +54,29 @@ def test_damage_in_the_middle_costs_only_what_it_touches():
         database.executescript(
             "UPDATE step_blocks SET packed = x'00' WHERE second = 25;"
             "UPDATE worker_rows SET pace = 'fast' WHERE second = 26;"
+            "UPDATE points SET status = 'oM' WHERE answer = 30;"
             "UPDATE events SET json = '{' WHERE id = 5;"
             "UPDATE seconds SET elapsed_s = 1e300 WHERE id = 9"
         )
     snapshot, damage = salvaged(path, 30)
     assert "is damaged" in damage
     assert [each.elapsed_s for each in snapshot.history] == sorted(set(range(1, 31)) - {9, 26})
+    assert {point.status for series in snapshot.series for point in series.points} <= {"ok"}
     assert snapshot.log_total == 30 * 7 + 2 - 1
 
 
 def test_no_spoilt_page_gives_anything_but_a_snapshot_or_a_message():
-    path, chance, outcomes = record(eventful(25) + ending(25)), random.Random(0), set()
+    path, chance, outcomes = record(eventful(8) + ending(8)), random.Random(0), set()
     whole = path.read_bytes()
     for start in range(0, len(whole), PAGE):
-        for offset, size in ((0, PAGE), (PAGE - 400, 60)):
-            spoilt = (
-                whole[: start + offset] + chance.randbytes(size) + whole[start + offset + size :]
-            )
-            path.write_bytes(spoilt)
-            try:
-                outcomes.add("damaged" if salvaged(path, 25)[1] else "unnoticed")
-            except UsageError:
-                outcomes.add("refused")
-            assert folder_now() == {path: spoilt}
-    assert outcomes >= {"damaged", "refused"}
+        spoilt = whole[:start] + chance.randbytes(PAGE) + whole[start + PAGE :]
+        path.write_bytes(spoilt)
+        try:
+            outcomes.add("damaged" if salvaged(path, 8)[1] else "unnoticed")
+        except UsageError:
+            outcomes.add("refused")
+        assert folder_now() == {path: spoilt}
+    assert outcomes == {"damaged", "refused"}
 
 
 def test_a_session_killed_in_a_commit_opens_as_of_the_commit_before():

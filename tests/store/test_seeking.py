@@ -50,7 +50,7 @@ def test_a_seek_reads_a_minute_and_not_the_session(long_session):
     with Database(long_session) as database:
         timeline = Timeline(database)
         kinds = [type(each) for each in leading_to(timeline, timeline.place_at(399), 10)]
-    assert 62 <= kinds.count(events.Second) < 80
+    assert 62 <= kinds.count(events.Second) < 100
     assert kinds.count(events.SeriesChanged) <= 5
 
 

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from gpuwatch.engine.catalog import registered
+from gpuwatch.engine.controls import Controls
 from gpuwatch.render.palette import LIGHT
 from gpuwatch.ui.app import Dashboard
-from tests.support.sessions import Running, step
+from tests.support.sessions import Running, eventually, step
 
 
 class User:
@@ -47,20 +47,6 @@ def test_a_bad_count_is_explained_and_a_good_one_is_set():
     drive(script)
 
 
-def test_a_workload_is_chosen_and_mistakes_keep_the_dialog_open():
-    async def script(user):
-        await user.see("● thread")
-        await user.press("o", *"pylop", "enter")
-        await user.see("Did you mean 'pyloop'?")
-        downs = ["down"] * (list(registered()).index("pyloop") + 1)
-        await user.press(*downs, "tab", *"iterations=[/x]", "enter")
-        await user.see("iterations cannot be '[/x]'")
-        await user.press("ctrl+u", *"iterations=500", "enter")
-        await user.see("pyloop · thread", "● steps.py:nap", "◆ pyloop", "different units")
-
-    drive(script)
-
-
 def test_help_defines_the_figures_and_pause_says_how_to_go_on():
     async def script(user):
         await user.press("?")
@@ -81,6 +67,21 @@ def test_the_log_follows_its_end_until_it_is_scrolled_back():
         await user.see(" more ─╯")
 
     drive(script, step("prints_without_end"))
+
+
+def test_keys_ask_for_a_background_job_a_trace_and_a_layer_profile(monkeypatch):
+    asked = []
+    for name in ("toggle_background", "trace", "profile_layers"):
+        monkeypatch.setattr(Controls, name, lambda _, *given, n=name: asked.append((n, *given)))
+
+    async def script(user):
+        await user.see("2 running")
+        await user.press("b", "down", "t", "l")
+        await user.see("─ Layers ")
+        eventually(lambda: len(asked) == 3)
+
+    drive(script, workers=2)
+    assert asked == [("toggle_background",), ("trace", 2), ("profile_layers",)]
 
 
 def test_panels_keep_up_when_the_loop_is_late():
@@ -109,8 +110,8 @@ def test_every_tab_holds_at_any_size_and_in_the_light_theme():
         await user.see("● thread")
         for size in [(40, 10), (10, 3), (69, 19), (200, 60)]:
             await user.pilot.resize_terminal(*size)
-            for tab, title in (("2", "Points"), ("5", "Log"), ("1", "Workers")):
-                await user.press(tab)
+            for tab, title in (("2", "Points"), ("345", "Log"), ("1", "Workers")):
+                await user.press(*tab)
                 await user.see(*[f"─ {title} "] * (size[0] >= 40))
         await user.press("d")
         await user.pilot.pause()

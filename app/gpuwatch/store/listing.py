@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from dataclasses import dataclass
 from datetime import datetime
@@ -67,7 +68,8 @@ def _listed(path: Path) -> Listed:
         with Database(path, salvage=True, wait_s=_WAIT_FOR_A_COMMIT_S) as database:
             found = overview_of(database)
     except UsageError as error:
-        problem = str(error).replace(str(path), "this file")
+        named = re.sub(f"(?:[Tt]he session )?{re.escape(str(path))}", "this file", str(error))
+        problem = named[0].upper() + named[1:] if path.is_file() else "This is not a file."
         return Listed(path=path, state="unreadable", time=when, size_bytes=size, problem=problem)
     state = state_of(found, damaged=bool(database.damage))
     return Listed(path=path, state=state, time=found.time or when, size_bytes=size, overview=found)

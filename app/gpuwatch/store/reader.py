@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from gpuwatch.records import events
 from gpuwatch.records.events import Event, Second, SeriesChanged, WorkerRow
 from gpuwatch.records.evidence import TimeSplit
 from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading
-from gpuwatch.records.results import Limit, Point, Series, Usl
+from gpuwatch.records.results import Limit, LimitKind, Point, PointStatus, Series, Usl
 from gpuwatch.records.steps import Steps
 from gpuwatch.store import schema
 from gpuwatch.store.blocks import Block, unpack
@@ -24,6 +24,7 @@ from gpuwatch.store.restoring import restored
 _Record = TypeVar("_Record")
 LOGS = ("events", "answers", "seconds")  # the tables in time order. At a tie, in this order
 _SHARES = {each.name: f"{each.name}_permille" for each in fields(TimeSplit)}
+_STATUSES, _LIMIT_KINDS = set(get_args(PointStatus)), {None, *get_args(LimitKind)}
 _LAST_WORDS = """
     SELECT max(id) FROM answers WHERE id <= ?1 GROUP BY series
     UNION SELECT id FROM answers WHERE id <= ?1 AND settings_json IS NOT NULL
@@ -101,7 +102,10 @@ class Reader:
         points = {point.workers: point for point in series.points}
         for values in self._database.select("points", "WHERE answer = ?", row["id"]):
             points[values["workers"]] = _build(Point, values)
-        if self._database.damage and row["best_workers"] not in (None, *points):
+        statuses = {point.status for point in points.values()}
+        if statuses - _STATUSES or row["limit_kind"] not in _LIMIT_KINDS:
+            raise ValueError("an answer holds an unknown word")
+        if self._database.salvage and row["best_workers"] not in (None, *points):
             raise ValueError("the best point is lost")
         self.series[series.series] = replace(
             _build(Series, vars(series) | json.loads(row["settings_json"] or "{}")),

@@ -7,11 +7,14 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-_PLAIN = {str: str, bool: int, int: (int, float), float: (int, float)}
+_NUMBER = (int, float)
+_PLAIN: dict[type, tuple[type, ...]] = {str: (str,), bool: _NUMBER, int: _NUMBER, float: _NUMBER}
 
 
 def restored(kind: Any, value: Any) -> Any:
     """A field that an older file lacks keeps its default, and one that we lack is left out."""
+    if value is None:
+        return None
     if kind in _PLAIN:
         if not isinstance(value, _PLAIN[kind]):
             raise ValueError("a record holds a value of the wrong type")
@@ -19,7 +22,7 @@ def restored(kind: Any, value: Any) -> Any:
     origin, parts = _taken_apart(kind)
     if origin in (Union, UnionType):
         others = [part for part in parts if part is not NoneType]
-        return value if value is None or len(others) > 1 else restored(others[0], value)
+        return value if len(others) > 1 else restored(others[0], value)
     if origin is tuple:
         kinds = [parts[0]] * len(value) if parts[-1] is ... else parts
         return tuple(restored(*pair) for pair in zip(kinds, value, strict=True))

@@ -72,7 +72,7 @@ def _basis(columns: Ints, at: int, basis: int) -> Ints:
 
 
 def _least_offsets(columns: Ints, at: int) -> tuple[int, int, Ints]:
-    """The basis that leaves the least to store, the median against it, and the offsets from that."""
+    """The basis that leaves least to store, the median against it, and the offsets from that."""
     bases = range(1, at - _FIRST_NAMED + 2)
     ways = np.array([columns[at], *(columns[at] - _basis(columns, at, each) for each in bases)])
     centres = np.sort(ways)[:, (ways.shape[1] - 1) // 2]

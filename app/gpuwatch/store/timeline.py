@@ -61,6 +61,8 @@ class Timeline:
             for row in self.database.in_order(table, after, last_id, columns):
                 with self.database.reading():
                     self._add(table, index, row)
+        if self.database.damage:
+            self._drop_lost_seconds()
         if self.ended:
             self._closing_s = self._find_closing_s()
         self._version = version
@@ -104,6 +106,12 @@ class Timeline:
         index.ids.append(row["id"])
         index.times_s.append(time_s)
         index.labels.append(label)
+
+    def _drop_lost_seconds(self) -> None:
+        """A file that was cut off still lists seconds whose readings went with its end."""
+        seconds = self.seconds
+        while seconds.ids and not self.reader.event("seconds", seconds.ids[-1]):
+            del seconds.ids[-1], seconds.times_s[-1], seconds.labels[-1]
 
     def _find_closing_s(self) -> float:
         """When quitting began to end the workers. A replay stops short of that empty screen."""

@@ -60,7 +60,7 @@ class TopBar(Lines):
         )
         figures = [
             (0, "paused" if asked.paused else "", "warn bold"),
-            (0, counted(asked.workers, "worker"), "accent bold"),
+            (0, counted(asked.workers, "worker") if asked.series else "", "accent bold"),
             (1, "" if rate is None else with_unit(rate, "steps/s"), "text bold"),
             (8, items, "text"),
             (5, f"p99 {duration(now.p99_ms)}" if now and now.p99_ms else "", "text"),

@@ -23,7 +23,7 @@ class Clipboard:
         self._send(text)
         sent = "Sent the scaling table to the terminal's clipboard, as Markdown."
         try:
-            return [sent, f"Not every terminal takes it, so it is also in {self._saved(text)}"]
+            return [sent, "Not every terminal takes it, so it is also in:", self._saved(text)]
         except OSError as error:
             return [sent, f"Not every terminal takes it, and saving it failed: {error.strerror}."]
 

@@ -16,7 +16,7 @@ from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
 _SHARED_KEYS = {
     "e": "Export the session and its points as CSV, to the current folder.",
     "c": "Copy the scaling table as Markdown, to the clipboard and to a temporary file.",
-    "1-5, tab": "Live, Scaling, Devices, Layers and Log. ↑, ↓ and the page keys scroll.",
+    "1-5, tab": "Live, Scaling, Devices, Layers and Log. Up, down and page keys scroll.",
     "d": "Dark or light.",
     "q, Ctrl+C": "Quit, and print the answer.",
 }
@@ -35,7 +35,7 @@ LIVE_KEYS = {
 }
 REPLAY_KEYS = {
     "space": "Play or pause. At the end, play again from the start.",
-    "←, →": "Back or on by 10 s, and with Shift by a minute. Or click or drag on the time bar.",
+    "left, right": "Back or on by 10 s, or a minute with Shift. Or click or drag the time bar.",
     ", and .": "Back or on by a second.",
     "p, n": "To the previous or the next change of count or series.",
     "home, end": "To the start, or to the end. The end follows a session that is still recording.",

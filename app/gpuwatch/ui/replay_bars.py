@@ -17,7 +17,7 @@ from gpuwatch.ui.bars import AnswerBar, KeyBar, TopBar, key_line
 from gpuwatch.ui.panel import Lines
 
 _KEYS = (
-    ("← →", "seek", 0), ("< >", "speed", 1), ("p n", "previous, next change", 5),
+    ("arrows", "seek", 0), ("< >", "speed", 1), ("p n", "previous, next change", 5),
     ("home end", "jump", 4), ("e", "export", 3), ("c", "copy", 2), ("?", "help", 0),
     ("q", "quit", 0),
 )  # fmt: skip

@@ -22,7 +22,7 @@ from gpuwatch.ui.look import ThemedApp
 from gpuwatch.ui.panel import SCROLL_KEYS, Contents, Lines, ScrollingPanel
 
 Table = Callable[[int], tuple[Line, list[Line]]]  # the header and the rows, at a width
-_KEYS = (("↑ ↓", "choose", 1), ("enter", "open", 0), ("q", "quit", 0))
+_KEYS = (("arrows", "choose", 1), ("enter", "open", 0), ("q", "quit", 0))
 _ROWS_ABOVE_THE_FIRST = 2
 _LOOK_FOR_SIGNALS_S = 0.1
 
