@@ -165,7 +165,7 @@ def exported(*series, delimiter=",", decimal_mark="."):
     rows = [
         {"series": line.series}
         | asdict(point)
-        | {name: getattr(line, name) for name in ("unit", *SETTING_NAMES)}
+        | {name: getattr(line, name) for name in ("unit", "compile_s", *SETTING_NAMES)}
         for line in series
         for point in line.points
     ]
@@ -178,6 +178,16 @@ def exported(*series, delimiter=",", decimal_mark="."):
 @pytest.mark.parametrize("style", [{}, {"delimiter": ";", "decimal_mark": ","}])
 def test_gpuwatchs_own_table_comes_back_as_it_was(read, style):
     assert read(exported(THREADS, PROCESSES, **style)) == (THREADS, PROCESSES)
+
+
+def test_phases_splits_and_flags_come_back_too(read):
+    remarks = {
+        "phases_ms": {"é, x": 1.5}, "time_split": {"running": 1.0}, "throttled": True,
+        "foreign_gpu_processes": 2, "straggler_rank": 0, "peak_memory_mib": 10.5,
+    }  # fmt: skip
+    points = tuple(replace(point, **remarks) for point in THREADS.points)
+    series = replace(THREADS, points=points, compile_s=2.5)
+    assert read(exported(series)) == (series,)
 
 
 def test_two_exports_pasted_together_stay_apart(read):

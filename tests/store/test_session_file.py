@@ -9,6 +9,7 @@ import pytest
 from gpuwatch.errors import UsageError
 from gpuwatch.records import events
 from gpuwatch.records.evidence import TimeSplit
+from gpuwatch.records.layers import Cell, Layer, LayerProfile, Size
 from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading
 from gpuwatch.records.results import Limit, Point, Usl
 from gpuwatch.store import schema
@@ -53,6 +54,8 @@ def whole_session(text="plain"):
         steps={1: steps_taking([5, 7])},
     )
     status = filled(events.WorkerStatus, text, state="failed")
+    cell = Cell(text, "forward", Size(1, 2, 3), mean_ms=1.5)
+    profile = LayerProfile(text, layers=(Layer(text, text, 8),), cells=(cell,), notes=(text,))
     return [
         replace(STARTED, command=(text,), max_p99_ms=30.0),
         events.EnvironmentRead(environment={text: [text, None]}),
@@ -65,6 +68,9 @@ def whole_session(text="plain"):
         changed(later, 7.0),
         filled(events.SweepProgress, text, elapsed_s=8.0),
         changed(replace(later, usl=None, limit=None, device="cpu"), 9.0),
+        filled(events.BackgroundRan, text, elapsed_s=9.25, state="running"),
+        filled(events.Traced, text, elapsed_s=9.5, operators=(filled(events.Operator, text),)),
+        events.LayersProfiled(elapsed_s=9.75, profile=profile),
         events.SessionEnded(elapsed_s=10.0),
     ]
 
@@ -158,7 +164,7 @@ def test_another_programs_unfinished_log_is_left_for_that_program():
 
 def test_what_a_later_version_adds_is_passed_over():
     path = altered(
-        "INSERT INTO events VALUES (99, 11, 'trace', '{}'); ALTER TABLE points ADD peak_mib;"
+        "INSERT INTO events VALUES (99, 11, 'unheard of', '{}'); ALTER TABLE points ADD peak_mib;"
         "UPDATE answers SET settings_json = json_set(settings_json, '$.nodes', 2)"
     )
     assert list(read_events(path)) == whole_session()

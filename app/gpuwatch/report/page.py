@@ -17,6 +17,7 @@ from gpuwatch.render import differences, sentences
 from gpuwatch.render.lines import Line, clean
 from gpuwatch.render.names import short_workload
 from gpuwatch.render.palette import DARK, LIGHT
+from gpuwatch.render.remarks import remarks
 from gpuwatch.report import distribution, scaling, shares, tables
 from gpuwatch.report.repeat import repeating_commands
 from gpuwatch.report.sessions import Recorded, Shown, read_sessions, shown_series
@@ -32,7 +33,7 @@ class _Answer:
     key: Key
     headline: Line
     reason: Line
-    fit: Line
+    details: list[Line]
     errors: list[str]
 
 
@@ -92,8 +93,11 @@ def _answer(shown: Shown) -> _Answer:
     headline = sentences.answer(replace(series, limit=None), max_p99_ms)
     reason = sentences.answer(series, max_p99_ms)[len(headline) :]
     failures = {point.error: point.workers for point in reversed(series.points) if point.error}
-    errors = [f"{counted(n, 'worker')} failed: {clean(error)}" for error, n in failures.items()]
-    return _Answer(shown.key, headline, reason, sentences.fitted_curve(series), errors)
+    errors = [f"At {counted(n, 'worker')}: {clean(error)}" for error, n in failures.items()]
+    # The phases have a chart here, so they need no bar made of characters.
+    points = tuple(replace(point, phases_ms=None) for point in series.points)
+    details = [*remarks(replace(series, points=points)), sentences.fitted_curve(series)]
+    return _Answer(shown.key, headline, reason, [*filter(None, details)], errors)
 
 
 def _verdict(shown: Sequence[Shown]) -> Line:
@@ -135,9 +139,5 @@ def _charts(sessions: Sequence[Recorded], shown: Sequence[Shown]) -> list[Chart]
 def _changes(sessions: Sequence[Recorded]) -> _Changes | None:
     if len(sessions) != 2 or not (found := compare(sessions[0].side, sessions[1].side)).points:
         return None
-    series, *columns = differences.change_columns(found, 80)
-    # A pair has two colours in the charts, so it gets neither.
-    names = [(span._replace(text=span.text[2:], ink="text"),) for span, *_ in series.cells]
-    title = f"From {sessions[0].label} to {sessions[1].label}"
-    table = tables.Table(title, [replace(series, cells=names), *columns])
+    table = tables.changes_table(f"From {sessions[0].label} to {sessions[1].label}", found)
     return _Changes(table, differences.conclusion(found), [*differences.notes(found)])

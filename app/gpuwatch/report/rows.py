@@ -18,6 +18,7 @@ from gpuwatch.report.sessions import Shown
 from gpuwatch.report.svg import colour
 
 _ROW_PT, _MOST_ROWS, _MOST_IN_A_SERIES, _LONGEST_NAME = 25, 24, 8, 48
+_FEW_ROWS = 6
 
 
 class Row(NamedTuple):
@@ -33,8 +34,9 @@ def choose_rows(shown: Sequence[Shown], has_data: Callable[[Shown, Point], objec
     for each in shown:
         points = [p for p in each.series.points if throughput(p) and has_data(each, p)]
         best = [p for p in points if p.workers == each.series.best_workers]
-        places = np.linspace(len(points) - 1, 0, min(len(points), most - len(best))).round()
-        kept = points if len(points) <= most else {*best, *(points[int(at)] for at in places)}
+        others = [point for point in points if point not in best]
+        places = np.linspace(len(others) - 1, 0, min(len(others), most - len(best))).round()
+        kept = [*best, *(others[int(at)] for at in places)]
         for at, point in enumerate(sorted(kept, key=lambda point: point.workers)):
             y += 1 if at else 2.1  # room for the series' name
             rows.append(Row(each, point, y))
@@ -50,7 +52,8 @@ def rows_figure(
     rows: Sequence[Row], x_label: str, width_pt: int = svg.HALF_PT
 ) -> tuple[Figure, Axes]:
     top, bottom = 0.6, rows[-1].y + 0.7
-    drawing = svg.new_figure(width_pt, (bottom - top) * _ROW_PT + 46)
+    row_pt = _ROW_PT * (1.4 if len(rows) <= _FEW_ROWS else 1)
+    drawing = svg.new_figure(width_pt, (bottom - top) * row_pt + 46)
     axes = svg.add_axes(drawing, left=84, top=2, right=14)
     axes.set_ylim(bottom, top)
     labels = [counted(row.point.workers, "worker") for row in rows]

@@ -42,7 +42,7 @@ def throughput_chart(shown: Sequence[Shown]) -> Chart:
         if bars:
             counts, lows, highs = np.array(bars).T
             lengths, ink = (0 * lows, highs - lows), colour(each.ink)
-            axes.errorbar(counts, lows, lengths, fmt="none", ecolor=ink, capsize=3, alpha=0.5)
+            axes.errorbar(counts, lows, lengths, fmt="none", color=ink, capsize=3, alpha=0.5)
             reach = max(reach, highs.max())
         _trace(axes, each, points, rates)
         highest = max([highest, *rates])

@@ -11,13 +11,13 @@ from markupsafe import Markup
 from gpuwatch.records.results import Point
 from gpuwatch.records.steps import Floats
 from gpuwatch.render.lines import clean
-from gpuwatch.render.palette import SERIES_INKS, series_ink
 from gpuwatch.report import svg
 from gpuwatch.report.rows import Row, choose_rows, left_out, rows_figure
 from gpuwatch.report.sessions import Shown
 from gpuwatch.report.svg import Chart, Key, colour
 
 _LABELLED_PCT = 11
+_PHASE_INKS = ("link", "lock", "gil", "good", "core", "device")
 _WAITS = {
     "running": Key("■", "good", "running"),
     "device": Key("■", "device", "waiting for the GPU"),
@@ -44,9 +44,9 @@ def phases_chart(shown: Sequence[Shown]) -> Chart | None:
     totals: Counter[str] = Counter()
     for point in (point for each in shown for point in each.series.points):
         totals.update(point.phases_ms or {})
-    longest = {name for name, _ in totals.most_common(SERIES_INKS)}
+    longest = {name for name, _ in totals.most_common(len(_PHASE_INKS))}
     names = [name for name in totals if name in longest]
-    keys = {name: Key("■", series_ink(at), clean(name)) for at, name in enumerate(names, 1)}
+    keys = {name: Key("■", _PHASE_INKS[at], clean(name)) for at, name in enumerate(names)}
 
     def shares(_: Shown, point: Point) -> Mapping[str, float]:
         phases = {name: ms for name, ms in (point.phases_ms or {}).items() if name in keys}

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from gpuwatch.analysis.compare import Differences
 from gpuwatch.figures import UNKNOWN, duration, figure, memory, with_unit
-from gpuwatch.records.results import SETTING_NAMES, Point
+from gpuwatch.records.results import SETTING_NAMES, Point, Series
 from gpuwatch.records.workloads import as_text
 from gpuwatch.render import point_cells
 from gpuwatch.render.columns import Column
-from gpuwatch.render.lines import Line, Span, clean
+from gpuwatch.render.differences import change_columns
+from gpuwatch.render.lines import Line, Span, clean, plain
 from gpuwatch.render.point_cells import Cell, Cells, entries_of, known_columns
 from gpuwatch.report.sessions import Recorded, Shown
 
+_LONGEST_NAME = 200
 _STATUS_INKS = {"ok": "muted", "noisy": "warn", "overload": "warn", "failed": "bad"}
 _RESOURCES: dict[str, Cell] = {
     **point_cells.USE_CELLS,
@@ -41,6 +44,7 @@ class Table:
     title: str
     columns: Sequence[Column]
     marked: Sequence[bool] = ()  # the rows that stand out
+    headings: Sequence[Line] = ()  # for each row, that of its group
 
     @property
     def rows(self) -> list[tuple[Line, ...]]:
@@ -50,25 +54,38 @@ class Table:
 def point_tables(shown: Sequence[Shown]) -> list[Table]:
     all_series = [each.series for each in shown]
     entries = entries_of(all_series)
-    lead = [
-        Column("series", [_tag(each) for each in shown for _ in each.series.points], 0, False),
-        Column("workers", [(Span(str(point.workers)),) for _, point in entries]),
+    phased = [each for each in shown if any(point.phases_ms for point in each.series.points)]
+    phases = {clean(name): _phase(name) for _, point in entries for name in point.phases_ms or ()}
+    statuses = Column("status", [_status(*entry) for entry in entries], right_aligned=False)
+    scaling = _of_points("Scaling", shown, point_cells.speed_columns(all_series))
+    others = (
+        _of_points("Resources", shown, known_columns(entries, _RESOURCES)),
+        _of_points("Steps", shown, known_columns(entries, _STEPS)),
+        _of_points("Phases", phased, known_columns(entries_of([e.series for e in phased]), phases)),
+    )
+    tables = [
+        replace(scaling, columns=[*scaling.columns, statuses]),
+        *(table for table in others if len(table.columns) > 1),
     ]
-    best = [point_cells.is_best(*entry) for entry in entries]
-    statuses = [_status(point, is_best) for (_, point), is_best in zip(entries, best, strict=True)]
-    phases = dict.fromkeys(name for _, point in entries for name in point.phases_ms or ())
-    figures = {
-        "Scaling": point_cells.speed_columns(all_series),
-        "Resources": known_columns(entries, _RESOURCES),
-        "Steps": known_columns(entries, _STEPS),
-        "Phases": known_columns(entries, {clean(name): _phase(name) for name in phases}),
-    }
-    last = {"Scaling": [Column("status", statuses, right_aligned=False)]}
-    return [
-        Table(title, [*lead, *map(_column, columns), *last.get(title, ())], best)
-        for title, columns in figures.items()
-        if columns
-    ]
+    return tables if len(shown) > 1 else [replace(table, headings=()) for table in tables]
+
+
+def changes_table(title: str, found: Differences) -> Table:
+    names, *columns = change_columns(found, _LONGEST_NAME)
+    # A pair has two colours and markers in the charts, so here it gets neither.
+    headings = [(Span(plain(name).partition(" ")[2]),) for name in names.cells]
+    return Table(title, columns, headings=headings)
+
+
+def _of_points(title: str, shown: Sequence[Shown], figures: Sequence[Cells]) -> Table:
+    entries = entries_of([each.series for each in shown])
+    workers = Column("workers", [(Span(str(point.workers)),) for _, point in entries])
+    return Table(
+        title,
+        [workers, *map(_column, figures)],
+        marked=[point_cells.is_best(*entry) for entry in entries],
+        headings=[_tag(each) for each in shown for _ in each.series.points],
+    )
 
 
 def settings_table(shown: Sequence[Shown]) -> Table:
@@ -109,8 +126,8 @@ def _tag(shown: Shown) -> Line:
     return (Span(f"{shown.key.symbol} ", shown.ink), Span(shown.name))
 
 
-def _status(point: Point, is_best: bool) -> Line:
-    remarks = point_cells.remarks(point)
+def _status(series: Series, point: Point) -> Line:
+    remarks, is_best = point_cells.remarks(point), point_cells.is_best(series, point)
     ink = "warn" if point.status == "ok" and remarks[1:] else _STATUS_INKS.get(point.status, "text")
     return (Span(", ".join(remarks), ink), *[Span(" best", "good bold")] * is_best)
 
