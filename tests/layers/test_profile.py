@@ -58,6 +58,7 @@ def test_the_table_counts_every_block_and_shows_the_rest():
         "head forward: No [/room].",
     ]
     assert "4 identical blocks (0, 1, …, 3)" in plain(layer_notes(PROFILE, 200)[1])
+    assert "differ by over 15%" in plain(layer_notes(PROFILE, 200)[2])
 
 
 @pytest.mark.parametrize("width", [76, 96, 116, 196])

@@ -29,6 +29,7 @@ class LayerRun:
     def __init__(self, workload: str, *, ascii_only: bool) -> None:
         self.profile = LayerProfile(workload)
         self._ascii_only = ascii_only
+        self._ascii_progress = ascii_only or lacks_unicode(sys.stderr)  # before Live replaces it
         self._console = Console(stderr=True, soft_wrap=True)
         self._signal: int | None = None
 
@@ -82,7 +83,7 @@ class LayerRun:
                 self._say(f"[{profile.done + 1}/{profile.total}] {profile.doing}", "text")
 
     def _text(self, line: Line) -> Text:
-        return as_rich_text(line, self._ascii_only or lacks_unicode(sys.stderr))
+        return as_rich_text(line, self._ascii_progress)
 
     def _say(self, text: str, ink: str) -> None:
         self._console.print(self._text((Span(clean(text), ink),)))

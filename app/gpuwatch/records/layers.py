@@ -21,7 +21,7 @@ class Grid:
     seq_lens: tuple[int, ...] = ()
     world_sizes: tuple[int, ...] = (1,)
     repeats: int = 3  # visits to each size
-    visit_s: float = 0.3  # a visit goes on with more rounds until it has lasted this long
+    visit_s: float = 0.5  # a visit goes on with more rounds until it has lasted this long
     with_whole: bool = True
 
 

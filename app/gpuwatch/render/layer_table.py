@@ -18,7 +18,10 @@ _BAR_PARTS = {
     "backward": Span("▆", "series1"),
     "optimizer": Span("▄", "series3"),
 }
-_LEGEND = join(Span("  "), ((part, Span(f" {op}", "muted")) for op, part in _BAR_PARTS.items()))
+_LEGEND, _SHORT_LEGEND = (
+    join(Span("  "), zip(_BAR_PARTS.values(), [Span(f" {n}", "muted") for n in names], strict=True))
+    for names in (TRAINING_OPS, ("fwd", "bwd", "opt"))
+)
 _SHORTEST_BAR, _LONGEST_BAR = 8, 60
 _FIGURES_WIDTH = 6
 _NAMES_LISTED = 3
@@ -51,8 +54,8 @@ def layer_table(profile: LayerProfile, width: int) -> tuple[Line, list[Line]]:
         )
         rows = rows[len(group) :]
         lines += _problems(breakdown, width)
-    if width_of(_LEGEND) <= bar_width:
-        header += (Span(" " * GAP), *_LEGEND)
+    if fitting := [each for each in (_LEGEND, _SHORT_LEGEND) if width_of(each) <= bar_width]:
+        header += (Span(" " * GAP), *fitting[0])
     return header, lines
 
 
@@ -74,6 +77,12 @@ def layer_notes(profile: LayerProfile, width: int) -> list[Line]:
                 f"{name} was timed for {len(numbers)} identical blocks ({', '.join(listed)}): "
                 "its row is one of them, and its share is of all."
             )
+    rests_pct = (Breakdown(profile, size).rest_pct(TRAINING_OPS) for size in profile.sizes)
+    if not profile.doing and any(abs(each or 0) > _CLOSE_ENOUGH_PCT for each in rests_pct):
+        texts.append(
+            f"Layers and whole differ by over {_CLOSE_ENOUGH_PCT}% of a step. On a busy machine "
+            "that is noise: try again when it is quiet, or with more --repeats."
+        )
     key = (Span("Mean times in ms. A step is  ", "muted"), *_LEGEND)
     notes = [(Span(clean(text), "muted"),) for text in (*texts, *profile.notes)]
     return [row for note in (key, *notes) for row in wrap(note, width)]

@@ -22,9 +22,11 @@ class LayersPanel(ScrollingPanel):
         if (profile := snapshot.layers) is None:
             return Contents("Layers", centred(_EMPTY, width, height))
         title = f"Layers of {clean(profile.workload)}, in ms"
-        headline = (Span(clean(profile.setting), "muted"),)
+        headline: Line = (Span(clean(profile.setting), "muted"),)
         if profile.doing:
             headline = progress_line(profile, _BAR_WIDTH)
+        elif profile.done < profile.total and not profile.error:
+            headline = (Span("stopped early: l starts again", "warn"),)
         if not profile.cells:
             text = profile.error or (
                 "The first times are on their way." if profile.doing else f"Stopped. {_EMPTY}"

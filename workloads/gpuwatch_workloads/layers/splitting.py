@@ -54,9 +54,9 @@ def split(skeleton: Skeleton) -> None:
         for parent in {name.rpartition(".")[0] for name in styles if styles[name] == _BY_OUTPUT}:
             modules[parent].register_forward_pre_hook(_entering, with_kwargs=True)
         if config.model_type == "gpt2":
-            modules["attn"].split_size //= ranks  # type: ignore[assignment,operator]
+            modules["attn"].split_size //= ranks
         elif config.model_type == "bloom":
-            modules["self_attention"].num_heads //= ranks  # type: ignore[assignment,operator]
+            modules["self_attention"].num_heads //= ranks
     _split_vocabulary(skeleton, ranks)
 
 
