@@ -23,9 +23,10 @@ test-slow: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 -m "slow and not gpu" $(ARGS)
 
 # The workloads' checks again, on the oldest transformers that pyproject.toml allows.
+# Its huggingface_hub lacks the pytest plug-in that the installed one registers.
 test-oldest: $(VENV)/installed-dev $(OLDEST)/installed
 	PYTHONPATH="$(CURDIR)/$(OLDEST)" EXPECTED_TRANSFORMERS=$(OLDEST_TRANSFORMERS) \
-		$(BIN)/python -m pytest tests/built_ins/test_results.py $(ARGS)
+		$(BIN)/python -m pytest -p no:huggingface_hub tests/built_ins/test_results.py $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)

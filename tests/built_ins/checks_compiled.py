@@ -39,7 +39,7 @@ def compiles_once(workload, device="cpu", **params):
         options = {"steps": 3, "hooks": hooks, "compile": mode} | params
         result = assert_four_workers_equal_one(workload, device, **options)
         torch.testing.assert_close(result, eager, atol=1e-3, rtol=1e-3)
-    assert hooks.compiled == [_graphs() - before] + [0] * 9
+    assert hooks.compiled == [_graphs() - before] + [0] * 9, (hooks.compiled, _graphs() - before)
     return hooks.compiled[0]
 
 

@@ -63,6 +63,15 @@ def check_forward_gives_what_the_saved_model_gives():
         torch.testing.assert_close(output, saved(**calls[0])[0], atol=1e-4, rtol=1e-4)
 
 
+def check_images_have_the_size_asked_for():
+    step, _, model = set_up(hf, model=tiny("ResNetModel")[0], image_size=40)
+    with calls_of(model) as calls:
+        step()
+    assert calls[0]["pixel_values"].shape == (1, 3, 40, 40)
+    fixed_size = tiny("ViTForImageClassification")[0]
+    assert "fails on these images" in refusal(hf, model=fixed_size, image_size=40)
+
+
 def check_generate_makes_the_tokens_that_transformers_does_and_counts_them():
     for architecture in CAUSAL:
         folder, saved = tiny(architecture)

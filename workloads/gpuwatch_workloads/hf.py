@@ -27,6 +27,9 @@ def hf(
     batch: Annotated[int, AtLeast(1), "sequences or images in a step"] = 1,
     seq_len: Annotated[int, AtLeast(1), "tokens in a sequence or a prompt"] = 32,
     new_tokens: Annotated[int, AtLeast(1), "tokens that generate adds to each prompt"] = 16,
+    image_size: Annotated[
+        int | None, AtLeast(1), "pixels on an image's side; without it, the config's or 224"
+    ] = None,
     dtype: Annotated[Literal["float32", "float16", "bfloat16"], "of the weights"] = "float32",
     cache: Annotated[
         Literal["auto", "none", "dynamic", "static"],
@@ -43,7 +46,7 @@ def hf(
     if cache == "auto":
         cache = "dynamic" if task == "generate" else "none"
     blueprint = pretrained.blueprint(model, trust_remote_code)
-    job = Job(blueprint, task, batch, seq_len, new_tokens, dtype, cache)
+    job = Job(blueprint, task, batch, seq_len, new_tokens, image_size, dtype, cache)
     what = f"{blueprint.name} with task={task}"
     network = worker.shared(lambda: _load(worker, job, what, random=weights == "random"))
     with sizing.room_to_work(worker, job.kept_bytes, job.passing_bytes, what, _SMALLER):
@@ -89,8 +92,8 @@ def _tried_stages(
     inputs = job.inputs(worker.device)
     tokens = inputs.get("input_ids")
     with pretrained.explained(
-        f"{job.model.name} fails on {'images' if job.takes_images else 'tokens'} alone",
-        "Try another cache, dtype or seq_len, or write a workload of your own for it.",
+        f"{job.model.name} fails on these {'images' if job.takes_images else 'tokens'}",
+        "Try another size, cache or dtype, or write a workload of your own for it.",
     ):
         empty_cache = kv_cache.empty_caches(model, job.cache, tokens, job.positions)
         if job.task == "train":

@@ -24,6 +24,7 @@ class Job:
     batch: int
     seq_len: int
     new_tokens: int
+    image_size: int | None
     dtype: str
     cache: str
 
@@ -93,7 +94,7 @@ class Job:
     @property
     def _image_shape(self) -> tuple[int, ...]:
         config = getattr(self.model.config, "vision_config", self.model.config)
-        size = getattr(config, "image_size", None) or _USUAL_IMAGE_SIZE
+        size = self.image_size or getattr(config, "image_size", None) or _USUAL_IMAGE_SIZE
         sides = (size, size) if isinstance(size, int) else size
         return (self.batch, getattr(config, "num_channels", 3), *sides)
 
