@@ -10,22 +10,38 @@ from pathlib import Path
 
 import numpy as np
 
+from gpuwatch.records.readings import GpuReading, GpuReport
+from gpuwatch.records.steps import DEVICE, DEVICE_WAIT
 from tests.bench.report import row
-from tests.store.test_size import STEPS, WORKERS, one_second
+from tests.support import events
 from tests.support.dashboard import GPUWATCH
-from tests.support.events import STARTED, record
+from tests.support.events import STARTED, record, steps_taking
 
-HOUR_S = 3600
+WORKERS, STEPS, HOUR_S = 8, 100, 3600
 BASELINE_ROWS = 200_000
 KEYS = {"answers": "id", "points": "answer", "seconds": "id"} | dict.fromkeys(
     ("machine_readings", "gpu_readings", "worker_rows", "step_blocks"), "second"
 )
 
 
+def one_second(chance, at):
+    """Steps of about 10 ms on CUDA, and an answer that moves, as in a live session."""
+    numbers, steps = range(1, WORKERS + 1), {}
+    for worker in numbers:
+        took = chance.lognormal(np.log(10e6), 0.1, STEPS)
+        on_cuda = {DEVICE: took - 50_000, DEVICE_WAIT: took * chance.uniform(0.2, 0.6, STEPS)}
+        steps[worker] = steps_taking(took, from_ns=at * 10**9, **on_cuda)
+    times = dict.fromkeys(("mean_ms", "p50_ms", "p99_ms", "max_ms"), 10 + chance.random())
+    rows = (events.row(each, steps=STEPS, gpu=0, **times) for each in numbers)
+    cards = GpuReport((GpuReading(0, util_pct=50.0, mem_mib=1e3, power_w=99 + chance.random()),))
+    answer = events.changed(events.series_of({WORKERS: 800 + chance.random()}), at)
+    return answer, events.second(at + 1.0, *rows, gpus=cards, steps=steps)
+
+
 def record_hours(hours, path):
     """One made-up minute, copied inside the file. Its steps have a late hour's long numbers."""
     chance = np.random.default_rng(0)
-    minute = [event for at in range(60) for event in one_second(chance, 5 * HOUR_S + at, True)]
+    minute = [event for at in range(60) for event in one_second(chance, 5 * HOUR_S + at)]
     with closing(sqlite3.connect(record([STARTED, *minute], path))) as database, database:
         for table, key in KEYS.items():
             names = [column[1] for column in database.execute(f"PRAGMA table_info({table})")]

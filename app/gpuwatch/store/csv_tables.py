@@ -89,7 +89,8 @@ class _SessionRows:
                 yield from self._of_second(event)
 
     def _of_second(self, second: Second) -> Iterator[dict[str, object]]:
-        shared = self._settings[second.series] | time_cells(self._started, second.elapsed_s)
+        settings = self._settings.get(second.series) or vars(Series(series=second.series))
+        shared = settings | time_cells(self._started, second.elapsed_s)
         cards = {card.index: card for card in second.gpus.gpus}
         for row in second.rows:
             card = None if row.gpu is None else cards.get(row.gpu)
