@@ -22,7 +22,7 @@ def sweep(
     workload: str,
     *,
     workers: int | str | Iterable[int] = "auto",
-    mode: str | Sequence[str] = "thread",
+    mode: str | Sequence[str] | None = None,
     device: str | Sequence[str] = "auto",
     params: Mapping[str, object] | None = None,
     intra_op: int = 1,
@@ -30,6 +30,9 @@ def sweep(
     python: _PathLike | Sequence[_PathLike] = (),
     share_weights: bool = False,
     background: str | None = None,
+    ray: str | None = None,
+    ray_cpus: float | None = None,
+    ray_gpus: float | None = None,
     max_p99: str | float | None = None,
     seconds: float | None = None,
     repeats: int = DEFAULT_REPEATS,
@@ -56,7 +59,7 @@ def sweep(
         )
     request = read_request(
         workload,
-        mode=",".join(_texts(mode)),
+        mode=None if mode is None else ",".join(_texts(mode)),
         device=",".join(_texts(device)),
         params=[f"{key}={text}" for key, each in (params or {}).items() for text in _texts(each)],
         intra_op=intra_op,
@@ -64,6 +67,9 @@ def sweep(
         pythons=_texts(python) if python else (),
         share_weights=share_weights,
         background=background,
+        ray=ray,
+        ray_cpus=ray_cpus,
+        ray_gpus=ray_gpus,
         max_p99=None if max_p99 is None else str(max_p99),
     )
     plan = SweepPlan(parse_counts(",".join(_texts(workers))), seconds, repeats)

@@ -12,14 +12,13 @@ import contextlib
 import resource
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from gpuwatch.engine import describe as describing
 from gpuwatch.engine.board import Board
-from gpuwatch.engine.catalog import find_workload
+from gpuwatch.engine.cluster import Cluster
 from gpuwatch.engine.controls import Controls
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.params import RawParams
@@ -63,8 +62,9 @@ class Session:
         self._change_pending = False
         _allow_many_descriptors()
         self.reaper = Reaper()
+        cluster = self._connect(request)
         self._loop = asyncio.new_event_loop()
-        self._rig = Rig(self._emit, self.reaper)
+        self._rig = Rig(self._emit, self.reaper, cluster)
         self._engine = Engine(self._rig, request.recipes[0], workers, request.max_p99_ms)
         self._controls = Controls(self._engine, request)
         self._board = Board(self._engine.asked)
@@ -81,6 +81,16 @@ class Session:
         if plan and recipes[0].share_weights and not any(r.shares_weights for r in recipes):
             self._rig.log("warning", "--share-weights is for processes. Add --mode process.")
         threading.Thread(target=self._run, args=(request, plan), name="engine", daemon=True).start()
+
+    def _connect(self, request: Request) -> Cluster | None:
+        if request.cluster is None:
+            return None
+        try:
+            return Cluster(request.cluster, request.recipes[0], self.reaper)
+        except BaseException:
+            self.files.discard()
+            self.reaper.close()
+            raise
 
     def snapshot(self) -> Snapshot:
         with self._lock:
@@ -113,11 +123,7 @@ class Session:
         return asyncio.run_coroutine_threadsafe(self._controls.choose(workload, params), self._loop)
 
     def describe(self, workload: str) -> concurrent.futures.Future[Description]:
-        async def one() -> Description:
-            recipe = replace(self.recipe, target=find_workload(workload))
-            return await describing.describe(recipe, self.reaper)
-
-        return asyncio.run_coroutine_threadsafe(one(), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._controls.describe(workload), self._loop)
 
     def describe_registered(self) -> concurrent.futures.Future[dict[str, Description | UsageError]]:
         work = describing.describe_registered(self.recipe, self.reaper)
@@ -162,10 +168,19 @@ class Session:
             self.on_change()
 
     async def _main(self, request: Request, plan: SweepPlan | None) -> None:
+        if cluster := self._rig.cluster:
+            await cluster.listen()
+            if large := cluster.shipment.too_large:
+                text = f"Too large to travel to the cluster: {', '.join(large[:5])}."
+                self._rig.log("warning", f"{text} Put data where the nodes can read it.")
         self._engine.spawn(self._check_request())
         if plan:
             self._engine.spawn(self._sweep(request, plan))
-        await self._engine.run()
+        try:
+            await self._engine.run()
+        finally:
+            if cluster:
+                cluster.stop_listening()
 
     async def _check_request(self) -> None:
         bench = await self._engine.next_tick()

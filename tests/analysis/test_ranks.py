@@ -23,8 +23,8 @@ def test_a_groups_step_counts_once_and_lasts_as_long_as_its_slowest_rank():
     first = group.add([[], [steps(0, (1, 30))]])
     second = group.add([[steps(2, (50, 55))], [steps(1, (30, 35))]])
 
-    assert (first.count, first.total_items, list(first.latency_ns)) == (1, 8, [30])
-    assert (list(second.ordinal), list(second.start_ns), list(second.end_ns)) == ([1], [30], [40])
+    assert (first.count, first.total_items, list(first.latency_ns)) == (1, 8, [29])
+    assert (list(second.ordinal), list(second.start_ns), list(second.end_ns)) == ([1], [31], [40])
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_step_in_flight_shows_its_start(ends, before):
     reader.take()
     assert reader.next_start_ns is None
     writer.starts[before % CAPACITY] = ORIGIN_NS + 100 * before
-    assert (reader.next_start_ns, reader.take()) == (100 * before, None)
+    assert (reader.take(), reader.next_start_ns) == (None, 100 * before)
 
 
 def test_warm_up_arrivals_device_time_and_phases(ends):

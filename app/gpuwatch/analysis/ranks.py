@@ -14,13 +14,15 @@ _NOTABLE_LAG = 0.15  # of the time; less is within the error of the sampled wait
 
 
 def group_steps(ranks: Sequence[Steps]) -> Steps | None:
-    """The steps that all have finished, each once, from the first start to the last end."""
+    """The steps that all have finished, each once, and as long as its slowest rank took."""
     common = functools.reduce(np.intersect1d, (each.ordinal for each in ranks))
     if not len(common):
         return None
     count = int(common[-1] - common[0]) + 1
     parts = [each.at(np.searchsorted(each.ordinal, common), count) for each in ranks]
-    start_ns = np.min([each.start_ns for each in parts], axis=0)
+    end_ns = np.max([each.end_ns for each in parts], axis=0)
+    # Not from the earliest start, which may be on another node's clock.
+    start_ns = end_ns - np.max([each.end_ns - each.start_ns for each in parts], axis=0)
     durations = {}
     for name in dict.fromkeys(name for each in parts for name in each.durations):
         columns = [each.durations[name] for each in parts if name in each.durations]
@@ -31,7 +33,7 @@ def group_steps(ranks: Sequence[Steps]) -> Steps | None:
         count=count,
         ordinal=common,
         start_ns=start_ns,
-        end_ns=np.max([each.end_ns for each in parts], axis=0),
+        end_ns=end_ns,
         items=parts[0].items,
         warm=np.all([each.warm for each in parts], axis=0),
         durations=durations,

@@ -19,9 +19,12 @@ Workload = Annotated[
     ),
 ]
 Mode = Annotated[
-    str,
+    str | None,
     option(
-        "--mode", "-m", metavar="MODE", help="thread, process or rank; thread,process for both."
+        "--mode",
+        "-m",
+        metavar="MODE",
+        help="thread (the default), process or rank. thread,process is both.",
     ),
 ]
 Device = Annotated[
@@ -45,6 +48,15 @@ ShareWeights = Annotated[
 Background = Annotated[
     str | None,
     option("--background", metavar="WORKLOAD", help="A low-priority job beside the measured one."),
+]
+Ray = Annotated[
+    str | None, option("--ray", metavar="ADDRESS", help="Place workers on a running Ray cluster.")
+]
+RayCpus = Annotated[
+    float | None, option("--ray-cpus", metavar="N", help="CPUs that each worker asks Ray for.")
+]
+RayGpus = Annotated[
+    float | None, option("--ray-gpus", metavar="N", help="GPUs for each: 0, 1, or a fraction.")
 ]
 MaxP99 = Annotated[
     str | None,

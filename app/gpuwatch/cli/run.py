@@ -21,7 +21,7 @@ def run(
     workers: Annotated[
         str, options.option("--workers", "-w", metavar="N", help="The count to start with.")
     ] = "1",
-    mode: options.Mode = "thread",
+    mode: options.Mode = None,
     device: options.Device = "auto",
     params: options.Params = None,
     intra_op: options.IntraOp = 1,
@@ -29,6 +29,9 @@ def run(
     pythons: options.Pythons = None,
     share_weights: options.ShareWeights = False,
     background: options.Background = None,
+    ray: options.Ray = None,
+    ray_cpus: options.RayCpus = None,
+    ray_gpus: options.RayGpus = None,
     max_p99: options.MaxP99 = None,
     csv: options.Csv = None,
     session: options.SessionFile = None,
@@ -51,6 +54,9 @@ def run(
         max_p99=max_p99,
         share_weights=share_weights,
         background=background,
+        ray=ray,
+        ray_cpus=ray_cpus,
+        ray_gpus=ray_gpus,
     )
     count = parse_count(workers)
     files = RunFiles(workload, session, csv)

@@ -8,16 +8,21 @@ import signal
 import threading
 import time
 from types import FrameType
-
-from gpuwatch.session import Session
+from typing import Protocol
 
 _TIME_TO_PRINT_S = 1.0
+
+
+class Stoppable(Protocol):
+    stopped: threading.Event
+
+    def stop(self) -> None: ...
 
 
 class Interruption:
     """Stops the session at the first signal, and remembers the exit status that it calls for."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Stoppable) -> None:
         self.status: int | None = None
         self._session = session
         self._happened = threading.Event()

@@ -15,7 +15,7 @@ def sweep(
     workers: Annotated[
         str, option("--workers", "-w", metavar="COUNTS", help="1,2,4 or 1-64 or auto.")
     ] = "auto",
-    mode: options.Mode = "thread",
+    mode: options.Mode = None,
     device: options.Device = "auto",
     params: options.Params = None,
     intra_op: options.IntraOp = 1,
@@ -23,6 +23,9 @@ def sweep(
     pythons: options.Pythons = None,
     share_weights: options.ShareWeights = False,
     background: options.Background = None,
+    ray: options.Ray = None,
+    ray_cpus: options.RayCpus = None,
+    ray_gpus: options.RayGpus = None,
     max_p99: options.MaxP99 = None,
     seconds: Annotated[
         float | None,
@@ -57,6 +60,9 @@ def sweep(
         max_p99=max_p99,
         share_weights=share_weights,
         background=background,
+        ray=ray,
+        ray_cpus=ray_cpus,
+        ray_gpus=ray_gpus,
     )
     plan = SweepPlan(parse_counts(workers), seconds, repeats)
     files = RunFiles(workload, session, csv)

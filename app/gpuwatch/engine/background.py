@@ -13,7 +13,6 @@ from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.fleet import Fleet
 from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.rig import Rig
-from gpuwatch.engine.rings import RingReader
 from gpuwatch.engine.worker import Failure, WorkerHandle
 from gpuwatch.host.channel import Message
 from gpuwatch.records.events import BackgroundRan
@@ -104,8 +103,7 @@ class Background:
     def _add(self, kind: str, **fields: object) -> None:
         worker, host = self.worker, self.worker.host
         assert host
-        offset = host.new_ring_offset()
-        worker.ring = RingReader(host.ring_fd, offset, self._rig.origin_ns)
+        offset, worker.ring = self._fleet.open_ring(host)
         place = {"worker": NUMBER, "index": 0, "device": worker.asked_device, "ring_offset": offset}
         host.send(kind, workers=[place], params={}, load="loop", per_s=None, **fields)
 

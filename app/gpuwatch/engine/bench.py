@@ -12,6 +12,7 @@ from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.rows import RowBook
 from gpuwatch.engine.worker import WorkerHandle
 from gpuwatch.records.events import Roster, Second, SeriesChanged, WorkerStatus
+from gpuwatch.records.readings import NodeReading
 from gpuwatch.sensors.gpus import first_visible
 
 _CLOSING_POLL_S = 0.02
@@ -98,8 +99,13 @@ class Bench:
         self.publish_series()
         if self.crew.background:
             rig.emit(self.crew.background.close_second())
-        first = first_visible(gpus.gpus) if recipe.devices == ("auto",) else None
-        cards = (row.gpu for row in rows if row.gpu is not None)
+        nodes = tuple(
+            NodeReading(node.name, node.latest.machine, node.latest.gpus)
+            for node in dict.fromkeys(w.node for w in self.crew.workers if w.node and not w.ended)
+        )
+        first = first_visible(gpus.gpus) if recipe.devices == ("auto",) and not nodes else None
+        shown = nodes[0].name if nodes else None
+        cards = (row.gpu for row in rows if row.gpu is not None and row.node == shown)
         rig.emit(
             Second(
                 elapsed_s=self._second_from_ns / 1e9,
@@ -108,8 +114,9 @@ class Bench:
                 workers=self._count,
                 # Each row is written out with its series' settings, so those must be known.
                 rows=rows if self.curve.published else (),
-                machine=rig.machine.read(),
-                gpus=gpus,
+                machine=nodes[0].machine if nodes else rig.machine.read(),
+                gpus=nodes[0].gpus if nodes else gpus,
+                nodes=nodes,
                 gpu=next(cards, first.index if first else None),
                 steps=steps,
             )

@@ -142,7 +142,9 @@ class Board:
             gpus=second.gpus,
             gpu=card,
         )
-        self._device_history.append(DeviceMoment(second.elapsed_s, second.machine, second.gpus))
+        self._device_history.append(
+            DeviceMoment(second.elapsed_s, second.machine, second.gpus, second.nodes)
+        )
         if second.series != self._base.asked.series:
             return
         warm_ns = {worker: steps.latency_ns[steps.warm] for worker, steps in second.steps.items()}
@@ -202,6 +204,7 @@ class Board:
             cause=status.cause,
             note=status.note,
             rank=status.rank,
+            node=status.node,
             history_ms=tuple(track.history_ms),
         )
         if row is None or status.state not in (*_AT_WORK, "stalled"):

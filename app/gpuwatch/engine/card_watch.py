@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,7 +39,8 @@ class CardWatch:
         seen, util_pct, mem_mib = self.seen, _total(cards, "util_pct"), _total(cards, "mem_mib")
         throttled = [card.throttled for card in cards if card.throttled is not None]
         ours = [*self._workers, *([background.worker] if background else [])]
-        foreign = [_foreign_processes(card, ours, report) for card in cards]
+        hosts = Counter(card for _, card in {(each.host, each.gpu(report)) for each in ours})
+        foreign = [_foreign_processes(card, hosts[card]) for card in cards]
         self.readings += 1
         self.seen = replace(
             seen,
@@ -56,15 +58,12 @@ class CardWatch:
                 self.seen = replace(self.seen, counter_power_w=power_w)
 
 
-def _foreign_processes(
-    card: GpuReading, ours: Sequence[WorkerHandle], report: GpuReport
-) -> int | None:
+def _foreign_processes(card: GpuReading, our_hosts: int) -> int | None:
     """In a container the driver's PIDs tell nothing, but more of them than our hosts still do."""
     if card.processes is None:
         return None
-    hosts = {each.host for each in ours if each.gpu(report) == card}
     marks = [process.ours for process in card.processes]
-    unclaimed_hosts = max(0, len(hosts) - marks.count(True))
+    unclaimed_hosts = max(0, our_hosts - marks.count(True))
     return marks.count(False) + max(0, marks.count(None) - unclaimed_hosts)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 from dataclasses import replace
 from datetime import datetime
@@ -20,6 +21,7 @@ from gpuwatch.engine.sweeper import Sweeper
 from gpuwatch.errors import UsageError
 from gpuwatch.records.events import LayersProfiled
 from gpuwatch.records.layers import LayerProfile
+from gpuwatch.records.workloads import Description
 
 
 class Controls:
@@ -67,11 +69,14 @@ class Controls:
     def next_mode(self) -> None:
         recipe = self._engine.curve.recipe
         modes = [each for each in MODES if (each, recipe.load.kind) != ("rank", "serial")]
+        modes = modes[1:] if self._engine.rig.cluster else modes
         self._start(replace(recipe, mode=modes[(modes.index(recipe.mode) + 1) % len(modes)]))
 
     def toggle_background(self) -> None:
         """With and without it are two series, and going back adds to the earlier one."""
         engine, curve = self._engine, self._engine.curve
+        if self._refused_on_a_cluster("A background job"):
+            return
         self.stop_sweep()
         job = None if curve.recipe.background else self._background or find_workload("matmul")
         engine.ask(curve=curve.twin or engine.new_curve(replace(curve.recipe, background=job)))
@@ -94,6 +99,8 @@ class Controls:
 
     def profile_layers(self) -> None:
         """Starts the profile, or stops the one under way."""
+        if self._refused_on_a_cluster("The layer profile"):
+            return
         if not (self._profiling and self._profiling.cancel()):
             self.stop_sweep()
             self._profiling = self._engine.spawn(self._run_profile())
@@ -114,18 +121,25 @@ class Controls:
             if not engine.stopping:
                 engine.ask(paused=was_paused)
 
+    def _refused_on_a_cluster(self, what: str) -> bool:
+        if self._engine.rig.cluster:
+            self._engine.rig.log("warning", f"{what} runs on this machine only, not with --ray.")
+        return self._engine.rig.cluster is not None
+
+    async def describe(self, workload: str) -> Description:
+        """A cluster's workload is read on this machine too, which may have none of its cards."""
+        recipe = replace(self._engine.curve.recipe, target=find_workload(workload))
+        if cluster := self._engine.rig.cluster:
+            cluster.shipment.on_a_node(recipe.target)
+            recipe = replace(recipe, devices=("auto",))
+        meter = self._engine.bench.meter if self._engine.bench else None
+        with meter.suspended() if meter else contextlib.nullcontext():  # loading takes a core
+            return await describe(recipe, self._engine.rig.reaper)
+
     async def choose(self, workload: str, params: RawParams) -> None:
         """Raises `UsageError` before anything that is running has been touched."""
         recipe = replace(self._engine.curve.recipe, target=find_workload(workload), params=params)
-        meter = self._engine.bench.meter if self._engine.bench else None
-        self.stop_sweep()
-        if meter:  # loading takes a core from the workers
-            meter.suspend(True)
-        try:
-            alternatives(await describe(recipe, self._engine.rig.reaper), params)
-        finally:
-            if meter:
-                meter.suspend(False)
+        alternatives(await self.describe(workload), params)
         self._recipes = tuple(
             replace(each, target=recipe.target, params=params) for each in self._recipes
         )

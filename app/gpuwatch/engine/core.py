@@ -151,4 +151,5 @@ class Engine:
         gpus = self.rig.gpu_poller.latest()
         if not self._environment_read and (gpus or at_any_rate):
             self._environment_read = True
-            self.rig.emit(EnvironmentRead(environment=describe_environment(gpus)))
+            cluster = {"cluster": self.rig.cluster.facts} if self.rig.cluster else {}
+            self.rig.emit(EnvironmentRead(environment=describe_environment(gpus) | cluster))

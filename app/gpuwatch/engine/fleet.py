@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.params import RawParams, alternatives, resolve
+from gpuwatch.engine.remote_host import AnyHost, RemoteHost
 from gpuwatch.engine.rig import Rig
-from gpuwatch.engine.rings import RingReader
+from gpuwatch.engine.rings import Ring, RingReader
 from gpuwatch.engine.worker import Failure, WorkerHandle
 from gpuwatch.errors import UsageError
 from gpuwatch.figures import memory
@@ -41,8 +42,10 @@ class Fleet:
         self._workers = workers
         self._on_worker_message = on_worker_message
         self._fail = fail
-        self._launched_ns: dict[HostProcess, int] = {}
-        self._labels: dict[HostProcess, str] = {}
+        self._launched_ns: dict[AnyHost, int] = {}
+        self._labels: dict[AnyHost, str] = {}
+        self._lodgers: dict[AnyHost, list[WorkerHandle]] = {}
+        self._placing: asyncio.Handle | None = None
         self.paused = False
         shares = curve.recipe.shares_weights
         self._weights_fd = anonymous_file("gpuwatch-weights") if shares else None
@@ -53,7 +56,7 @@ class Fleet:
         self.first_load: asyncio.Future[Exception | None] = asyncio.Future()
 
     @property
-    def hosts(self) -> list[HostProcess]:
+    def hosts(self) -> list[AnyHost]:
         return list(self._launched_ns)
 
     def set_paused(self, paused: bool) -> None:
@@ -65,8 +68,13 @@ class Fleet:
         """Give each new worker a host, and hand it over once that host has loaded."""
         for worker in self._workers:
             if worker.host is None and not worker.ended:
-                worker.host = self._host_for(worker)
+                self._lodge(worker, self._host_for(worker))
         self._hand_over_waiting()
+
+    def _lodge(self, worker: WorkerHandle, host: AnyHost | None) -> None:
+        if host:
+            worker.host = host
+            self._lodgers[host] = [*self._living_on(host), worker]
 
     def _hand_over_waiting(self) -> None:
         for host in self.hosts:
@@ -74,11 +82,13 @@ class Fleet:
             if waiting and host.facts and not host.ending:
                 self._hand_over(host, waiting)
 
-    def _host_for(self, worker: WorkerHandle) -> HostProcess | None:
+    def _host_for(self, worker: WorkerHandle) -> AnyHost | None:
         if self._recipe.mode == "thread":
             if self.hosts:  # one that is ending must give its memory back first
                 return next((host for host in self.hosts if not host.ending), None)
             return self._launch(worker, "threads")
+        if self._rig.cluster:  # which decides what there is room for
+            return self._launch(worker, f"worker {worker.number}")
         # A few at a time: they would only share the cores, and memory can be checked in between.
         recent_ns = self._rig.now_ns() - _LOADING_SLOT_NS
         loading = sum(
@@ -112,7 +122,11 @@ class Fleet:
 
     def _memory_shortage(self, new_hosts: int) -> str | None:
         host_mib, free_mib = self._host_mib(), free_ram_mib()
-        if free_mib is None or free_mib >= _MEMORY_MARGIN * host_mib * new_hosts:
+        if (
+            self._rig.cluster
+            or free_mib is None
+            or free_mib >= _MEMORY_MARGIN * host_mib * new_hosts
+        ):
             return None
         return (
             f"Not started: a process takes {memory(host_mib)}, and {memory(free_mib)} is free. "
@@ -121,18 +135,12 @@ class Fleet:
 
     def _launch(
         self, worker: WorkerHandle, label: str, member: Membership | None = None
-    ) -> HostProcess | None:
-        own_first = [] if member else [worker.asked_device]
+    ) -> AnyHost | None:
         try:
-            host = HostProcess(
-                self._recipe,
-                list(dict.fromkeys([*own_first, *self._recipe.devices])),
-                self.rendezvous.fds,
-                self._rig.reaper,
-                self._on_message,
-                member,
-                weights_fd=self._weights_fd,
-            )
+            host = self._start_host(worker, member)
+        except UsageError as error:
+            self._refuse([worker], Failure(str(error), usage=True))
+            return None
         except OSError as error:
             self._refuse([worker], Failure(f"No process could be started: {error}."))
             return None
@@ -141,12 +149,34 @@ class Fleet:
         host.send("pause", paused=self.paused)
         return host
 
-    def _hand_over(self, host: HostProcess, workers: list[WorkerHandle]) -> None:
+    def _start_host(self, worker: WorkerHandle, member: Membership | None) -> AnyHost:
+        rig, recipe = self._rig, self._recipe
+        if rig.cluster:
+            place = (member.rank, member.size) if member else None
+            series = self._curve.number
+            return rig.cluster.start_host(recipe, series, rig.origin_ns, self._on_message, place)
+        return HostProcess(
+            recipe,
+            list(dict.fromkeys([*([] if member else [worker.asked_device]), *recipe.devices])),
+            self.rendezvous.fds,
+            rig.reaper,
+            self._on_message,
+            member,
+            weights_fd=self._weights_fd,
+        )
+
+    def open_ring(self, host: AnyHost) -> tuple[int, Ring]:
+        """Its offset in the host's file, and its reader."""
+        if isinstance(host, RemoteHost):
+            return 0, host.ring
+        offset = host.new_ring_offset()
+        return offset, RingReader(host.ring_fd, offset, self._rig.origin_ns)
+
+    def _hand_over(self, host: AnyHost, workers: list[WorkerHandle]) -> None:
         orders = []
         for worker in workers:
             try:
-                offset = host.new_ring_offset()
-                worker.ring = RingReader(host.ring_fd, offset, self._rig.origin_ns)
+                offset, worker.ring = self.open_ring(host)
             except OSError as error:
                 self._refuse([worker], Failure(f"Not started: {error}. Use fewer workers."))
                 continue
@@ -158,20 +188,29 @@ class Fleet:
                 "add", workers=orders, params=self._curve.params, load=load.kind, per_s=load.per_s
             )
 
-    def _on_message(self, host: HostProcess, message: Message) -> None:
+    def _on_message(self, host: AnyHost, message: Message) -> None:
         if message["kind"] == "loaded":
             self._on_loaded(host, message)
         elif message["kind"] == "refused":
             self._refuse(self._living_on(host), Failure.from_message(message))
-        elif message["kind"] == "warning":
+        elif message["kind"] == "warning" and not host.ending:
             self._rig.warn_once(self._curve.number, message["text"])
+        elif message["kind"] == "waiting":
+            for worker in self._living_on(host):
+                worker.note = message["text"]
+                worker.no_room_since_ns = self._rig.now_ns() if message["text"] else None
         else:
-            for worker in (*self._living_on(host), self.guest):
-                if worker and worker.host is host and worker.number == message.get("worker"):
+            for worker in (*self._living_on(host), *filter(None, [self.guest])):
+                if worker.host is host and worker.number == message.get("worker"):
                     self._on_worker_message(worker, message)
+        if not self._placing:  # once for a whole batch of messages
+            self._placing = asyncio.get_running_loop().call_soon(self._place_after_messages)
+
+    def _place_after_messages(self) -> None:
+        self._placing = None
         self.place_workers()
 
-    def _on_loaded(self, host: HostProcess, message: Message) -> None:
+    def _on_loaded(self, host: AnyHost, message: Message) -> None:
         description = Description.from_json(message["description"])
         try:
             self.alternatives = alternatives(description, self._recipe.params)
@@ -202,7 +241,7 @@ class Fleet:
             elif not host.ending and not self._living_on(host):
                 host.quit(_CLEAN_UP_S)
 
-    def _bury(self, host: HostProcess, cause: str) -> None:
+    def _bury(self, host: AnyHost, cause: str) -> None:
         host.receive()
         self._log_output(host, last=True)
         if host.ending:
@@ -210,7 +249,7 @@ class Fleet:
                 worker.end()
         else:
             self._refuse(self._living_on(host), Failure(cause, died=True))
-        del self._launched_ns[host], self._labels[host]
+        del self._launched_ns[host], self._labels[host], self._lodgers[host]
         self._rig.hosts.forget(host.pid)
         host.close()
 
@@ -218,7 +257,7 @@ class Fleet:
         for host in self.hosts:
             self._log_output(host, last=False)
 
-    def _log_output(self, host: HostProcess, *, last: bool) -> None:
+    def _log_output(self, host: AnyHost, *, last: bool) -> None:
         if lines := host.output.take_lines(last=last):
             self._rig.log("output", "\n".join(lines), self._labels[host])
 
@@ -233,9 +272,11 @@ class Fleet:
             self._bury(host, "")
 
     def close(self) -> None:
+        if self._placing:
+            self._placing.cancel()
         self.rendezvous.close()
         if self._weights_fd is not None:
             os.close(self._weights_fd)
 
-    def _living_on(self, host: HostProcess) -> list[WorkerHandle]:
-        return [each for each in self._workers if each.host is host and not each.ended]
+    def _living_on(self, host: AnyHost) -> list[WorkerHandle]:
+        return [each for each in self._lodgers.get(host, ()) if not each.ended]

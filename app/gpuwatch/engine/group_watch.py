@@ -10,6 +10,7 @@ from gpuwatch.engine.worker import STALL_NS, STALL_STEPS, Failure, WorkerHandle
 
 # A dead rank's peers may report the broken connection before its death is seen.
 _WAIT_FOR_THE_CAUSE_NS = 200_000_000
+_WAIT_FOR_NODES_NS = 1_500_000_000
 _GRACE_AFTER_STALL_NS = 4_000_000_000
 _WAIT_FOR_ANSWERS_NS = 1_000_000_000
 _IDLE_CPU_S = 0.05
@@ -40,7 +41,8 @@ class GroupWatch:
     def tick(self, ranks: Sequence[WorkerHandle], step_ns: int, *, paused: bool) -> None:
         now_ns = self._rig.now_ns()
         self._reports = [each for each in self._reports if _is_at_stake(each[1])]
-        if self._reports and now_ns - self._reports[0][0] >= _WAIT_FOR_THE_CAUSE_NS:
+        wait_ns = _WAIT_FOR_NODES_NS if self._rig.cluster else _WAIT_FOR_THE_CAUSE_NS
+        if self._reports and now_ns - self._reports[0][0] >= wait_ns:
             _, culprit, failure = min(self._reports, key=lambda each: not each[2].died)
             self._stop_for_failure(ranks, culprit, failure)
         limit_ns = max(STALL_NS, STALL_STEPS * max([step_ns, *(each.step_ns for each in ranks)]))

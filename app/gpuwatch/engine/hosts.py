@@ -10,7 +10,7 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ _TIME_FOR_THE_REAPER_S = 0.5
 
 
 class HostProcess:
+    node = None  # it is on this machine
+
     def __init__(
         self,
         recipe: Recipe,
@@ -42,6 +44,7 @@ class HostProcess:
         *,
         weights_fd: int | None = None,
         idle: bool = False,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._reaper = reaper
@@ -72,11 +75,11 @@ class HostProcess:
                 stdout=their_output,
                 stderr=their_output,
                 pass_fds=(their_socket.fileno(), self.ring_fd, *shared_fds),
-                env=_environment(recipe, self._mark),
+                env=_environment(recipe, self._mark) | dict(variables or {}),
                 start_new_session=True,
             )
             on_failure.pop_all()
-        self.pid = self._process.pid
+        self.pid = self.own_pid = self._process.pid
         reaper.watch(self.pid)
         self.output = OutputTap(output_fd)
         self._socket.setblocking(False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuwatch.engine.hosts import HostProcess
+from gpuwatch.engine.remote_host import AnyHost
 from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.worker import STALL_STEPS, WorkerHandle
 from gpuwatch.sensors.scheduler import scheduler_usage
@@ -43,7 +43,7 @@ class Leavers:
         step_ns = 0 if worker.state == "stalled" else max(expected_step_ns, worker.step_ns)
         self._notices[worker] = self._notice(worker, max(_GRACE_NS, STALL_STEPS * step_ns))
 
-    def press(self, workers: Sequence[WorkerHandle], step_ns: int) -> set[HostProcess]:
+    def press(self, workers: Sequence[WorkerHandle], step_ns: int) -> set[AnyHost]:
         """Act on missed deadlines. Gives the hosts that must be restarted to be rid of a thread."""
         now_ns = self._rig.now_ns()
         spoiled = set()
@@ -89,7 +89,7 @@ class Leavers:
         return (cpu_s - notice.cpu_s) * 1e9 / (now_ns - notice.set_ns)
 
     def _cpu_s(self, worker: WorkerHandle) -> float | None:
-        if worker.host is None or worker.tid is None:
+        if worker.host is None or worker.tid is None or worker.node:
             return None
         # Time spent waiting for a core counts, or a busy machine would hide a busy thread.
         usage = scheduler_usage(worker.host.pid, worker.tid)

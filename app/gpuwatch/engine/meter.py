@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 from gpuwatch.analysis.tally import Tally
 from gpuwatch.engine.crew import Crew
 from gpuwatch.engine.rig import Rig
@@ -18,7 +21,7 @@ class Meter:
         self._stay: Stay | None = None
         self._measured: set[WorkerHandle] = set()
         self._length_s: float | None = None
-        self._suspended = False
+        self._suspensions = 0
 
     @property
     def has_enough(self) -> bool:
@@ -29,9 +32,14 @@ class Meter:
         self.end_visit()
         self._length_s = length_s
 
-    def suspend(self, suspended: bool) -> None:
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
         self.end_visit()
-        self._suspended = suspended
+        self._suspensions += 1
+        try:
+            yield
+        finally:
+            self._suspensions -= 1
 
     def tick(self, read_ns: int) -> None:
         """`read_ns` is a moment before the rings were read."""
@@ -76,7 +84,7 @@ class Meter:
         background = self._crew.background
         if background and background.worker.state != "running":
             return False
-        return at_work and any_warm and not (disturbed or self._crew.paused or self._suspended)
+        return at_work and any_warm and not (disturbed or self._crew.paused or self._suspensions)
 
     def _old_steps_are_over(self) -> bool:
         """A step that began under another count, or beside a warm-up, ran at another speed."""

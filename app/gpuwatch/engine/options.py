@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gpuwatch.errors import UsageError, nearest
 
-MAX_WORKERS = 512
+MAX_WORKERS = 1024
 MODES = ("thread", "process", "rank")
 _OLDEST_PYTHON = (3, 11)
 _MS_IN = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1.0, "s": 1e3}

@@ -54,6 +54,8 @@ def alternatives(description: Description, raw: RawParams) -> list[RawParams]:
 
 
 def _parts(parameter: Parameter, text: str) -> list[str]:
+    if text not in parameter.choices and all(part in parameter.choices for part in text.split(",")):
+        return text.split(",")
     if parameter.kind in ("str", "path") or text in parameter.choices:
         return [text]
     # Nobody who means 1 and 24 writes 1,024.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from gpuwatch.engine.fleet import Fleet
-from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.options import MAX_WORKERS
+from gpuwatch.engine.remote_host import AnyHost
 from gpuwatch.engine.worker import Failure, WorkerHandle
 from gpuwatch.host.channel import Message
 from gpuwatch.host.group import Membership
@@ -33,9 +33,8 @@ class RankFleet(Fleet):
         store_fd = anonymous_file("gpuwatch-group")
         for rank, worker in enumerate(ranks):
             self.rendezvous.set_seat(rank, ABSENT)
-            worker.host = self._launch(
-                worker, f"rank {rank}", Membership(rank, len(ranks), store_fd)
-            )
+            member = Membership(rank, len(ranks), store_fd)
+            self._lodge(worker, self._launch(worker, f"rank {rank}", member))
         os.close(store_fd)
 
     def _host_mib(self) -> float:
@@ -47,12 +46,12 @@ class RankFleet(Fleet):
             self._last_host_mib = super()._host_mib()
         super().tend()
 
-    def _on_loaded(self, host: HostProcess, message: Message) -> None:
+    def _on_loaded(self, host: AnyHost, message: Message) -> None:
         super()._on_loaded(host, message)
         if host.facts and self._curve.refused_sizes is None and host is self.hosts[0]:
             host.send("survey", params=self._curve.params, largest=MAX_WORKERS)
 
-    def _on_message(self, host: HostProcess, message: Message) -> None:
+    def _on_message(self, host: AnyHost, message: Message) -> None:
         if message["kind"] == "sizes":
             self._curve.refused_sizes = {int(n): why for n, why in message["refused"].items()}
         for worker in self._living_on(host):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from gpuwatch.engine import options
 from gpuwatch.engine.catalog import Target, find_workload
+from gpuwatch.engine.cluster_options import ClusterRequest, read_cluster
 from gpuwatch.engine.options import Load
 from gpuwatch.engine.params import RawParams, split_assignments
 from gpuwatch.errors import UsageError
@@ -42,6 +43,7 @@ class Recipe:
 class Request:
     recipes: tuple[Recipe, ...]  # one for each interpreter and mode
     max_p99_ms: float | None = None
+    cluster: ClusterRequest | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class SweepPlan:
 def read_request(
     workload: str,
     *,
-    mode: str = "thread",
+    mode: str | None = None,
     device: str = "auto",
     params: Sequence[str] = (),
     intra_op: int = 1,
@@ -73,9 +75,13 @@ def read_request(
     max_p99: str | None = None,
     share_weights: bool = False,
     background: str | None = None,
+    ray: str | None = None,
+    ray_cpus: float | None = None,
+    ray_gpus: float | None = None,
 ) -> Request:
     """Check all that can be checked without loading the workload."""
     target = find_workload(workload)
+    mode = ("thread" if ray is None else "process") if mode is None else mode
     if not 1 <= intra_op <= _MAX_INTRA_OP:
         raise UsageError(f"--intra-op cannot be {intra_op}. Give 1 to {_MAX_INTRA_OP} threads.")
     recipes = tuple(
@@ -95,4 +101,5 @@ def read_request(
     )
     if any(each.mode == "rank" and each.load.kind == "serial" for each in recipes):
         raise UsageError("Ranks step together, so they cannot take turns. Leave out --load serial.")
-    return Request(recipes, None if max_p99 is None else options.parse_duration_ms(max_p99))
+    max_p99_ms = None if max_p99 is None else options.parse_duration_ms(max_p99)
+    return Request(recipes, max_p99_ms, read_cluster(ray, ray_cpus, ray_gpus, recipes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from gpuwatch.engine.cluster import Cluster, ClusterMeters
 from gpuwatch.engine.reaping import Reaper
 from gpuwatch.records.events import Level, Logged, Sink
 from gpuwatch.records.readings import GpuReport
@@ -14,14 +15,16 @@ from gpuwatch.sensors.threads import ThreadWatcher
 
 
 class Rig:
-    def __init__(self, emit: Sink, reaper: Reaper) -> None:
+    def __init__(self, emit: Sink, reaper: Reaper, cluster: Cluster | None = None) -> None:
         self.origin_ns = time.monotonic_ns()
         self.emit = emit
         self.reaper = reaper
         self._warned: set[tuple[int, str]] = set()
         self.machine = MachineMeter()
-        self.hosts = HostMeter()
-        self.threads = ThreadWatcher()
+        self.cluster = cluster
+        remote = ClusterMeters(cluster, self.origin_ns) if cluster else None
+        self.hosts = remote or HostMeter()
+        self.threads = remote or ThreadWatcher()
         self.gpu_poller = GpuPoller()
         self.gpu_poller.start()
         self.machine.read()
@@ -47,3 +50,5 @@ class Rig:
         self.gpu_poller.close()
         self.hosts.close()
         self.threads.close()
+        if self.cluster:
+            self.cluster.close()

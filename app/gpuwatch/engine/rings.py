@@ -1,68 +1,45 @@
-"""Reads a worker's ring from outside its host."""
+"""Turns copies of a worker's ring into steps on the session's clock."""
 
 from __future__ import annotations
 
-import contextlib
-import mmap
-
 import numpy as np
 
+from gpuwatch.engine.ring_tap import RingTap
 from gpuwatch.host import ring
-from gpuwatch.host.ring import CAPACITY
 from gpuwatch.records import steps as names
+from gpuwatch.records.cluster import RingCopy
 from gpuwatch.records.steps import UNKNOWN_NS, Ints, Steps
 
-# Of a ring that has overflowed, read only the newer half: the writer is at work on the older.
-_READ_AFTER_OVERFLOW = CAPACITY // 2
 
+class Ring:
+    """As of the latest `take`. A cluster's node sends its copies, which are given to `add`."""
 
-class RingReader:
-    def __init__(self, fd: int, offset: int, origin_ns: int) -> None:
+    def __init__(self) -> None:
         self.phases: list[str] = []
-        self._origin_ns = origin_ns
-        self._memory = mmap.mmap(fd, ring.RING_BYTES, offset=offset)
-        self._header = memoryview(self._memory)[: ring.HEADER_BYTES].cast("q")
-        columns = np.frombuffer(self._memory, np.int64, offset=ring.HEADER_BYTES)
-        self._columns = columns.reshape(ring.COLUMN_COUNT, CAPACITY)
-        self._taken = 0
-        self._last_end_ns = 0
+        self.paused = False
+        self.warm_since_ns: int | None = None
+        self.next_start_ns: int | None = None  # of the first step not yet taken, if it has begun
+        self.read_ns: int | None = None  # None where the ring is read at each `take`
+        self._copies: list[tuple[RingCopy, int]] = []
 
-    @property
-    def paused(self) -> bool:
-        return bool(self._header[ring.PAUSED])
-
-    @property
-    def warm_since_ns(self) -> int | None:
-        warm_ns = self._header[ring.WARM_NS]
-        return warm_ns - self._origin_ns if warm_ns else None
-
-    @property
-    def next_start_ns(self) -> int | None:
-        """When the first step not yet taken began, if it has."""
-        start_ns = int(self._columns[ring.START, self._taken % CAPACITY])
-        return start_ns - self._origin_ns if start_ns and start_ns >= self._last_end_ns else None
+    def add(self, copy: RingCopy, origin_ns: int) -> None:
+        """`origin_ns` is the session's start, on the clock of the copy's machine."""
+        self._copies.append((copy, origin_ns))
 
     def take(self) -> Steps | None:
         """The steps finished since the last call."""
-        count = self._header[ring.COUNT]
-        if count == self._taken:
+        if not self._copies:
             return None
-        first = self._taken if count - self._taken < CAPACITY else count - _READ_AFTER_OVERFLOW
-        ordinal = np.arange(first, count)
-        used = self._header[ring.COLUMNS_USED]
-        wanted = [each for each in range(ring.FIRST_PHASE + len(self.phases)) if used >> each & 1]
-        slots = ordinal % CAPACITY
-        copies = {column: self._columns[column, slots] for column in wanted}
-        overwritten = max(0, self._header[ring.COUNT] - CAPACITY + 1 - first)
-        start, end = copies[ring.START][overwritten:], copies[ring.END][overwritten:]
-        # A processor may show the count before the times. Such steps wait for the next call.
-        unready = np.flatnonzero((end < start) | (start < max(1, self._last_end_ns)))
-        ready = slice(overwritten, overwritten + int(unready[0] if len(unready) else len(start)))
-        if ready.start == ready.stop:
-            return None
-        return self._build(ordinal[ready], {column: each[ready] for column, each in copies.items()})
+        copies, self._copies = self._copies, []
+        latest, origin_ns = copies[-1]
+        self.paused = latest.paused
+        self.warm_since_ns = latest.warm_ns - origin_ns if latest.warm_ns else None
+        self.next_start_ns = latest.next_start_ns - origin_ns if latest.next_start_ns else None
+        parts = [self._steps(copy, origin_ns) for copy, origin_ns in copies if copy.count]
+        return Steps.join(parts) if parts else None
 
-    def _build(self, ordinal: Ints, columns: dict[int, Ints]) -> Steps:
+    def _steps(self, copy: RingCopy, origin_ns: int) -> Steps:
+        columns = {column: np.frombuffer(data, np.int64) for column, data in copy.columns.items()}
         start, end = columns[ring.START], columns[ring.END]
         durations: dict[str, Ints] = {}
         if (arrival := columns.get(ring.ARRIVAL)) is not None:
@@ -74,24 +51,32 @@ class RingReader:
         for column, phase in enumerate(self.phases, ring.FIRST_PHASE):
             if column in columns:
                 durations[names.PHASE_PREFIX + phase] = columns[column]
-        warm_ns = self._header[ring.WARM_NS]
-        count = int(ordinal[-1]) + 1 - self._taken
-        self._taken += count
-        self._last_end_ns = int(end[-1])
+        items = columns[ring.ITEMS].view(np.float64)
         return Steps(
-            count=count,
-            ordinal=ordinal,
-            start_ns=start - self._origin_ns,
-            end_ns=end - self._origin_ns,
-            items=np.nan_to_num(columns[ring.ITEMS].view(np.float64), posinf=0).clip(0),
-            warm=(start >= warm_ns) & bool(warm_ns),
+            count=copy.count,
+            ordinal=np.arange(copy.first, copy.first + len(start)),
+            start_ns=start - origin_ns,
+            end_ns=end - origin_ns,
+            items=np.where((items > 0) & (items < np.inf), items, 0.0),
+            warm=(start >= copy.warm_ns) & bool(copy.warm_ns),
             durations=durations,
         )
 
     def close(self) -> None:
-        """Give the memory back, since the file lives on for the host's other workers."""
-        with contextlib.suppress(AttributeError, OSError):
-            self._memory.madvise(mmap.MADV_REMOVE)
-        del self._columns
-        self._header.release()
-        self._memory.close()
+        self._copies.clear()
+
+
+class RingReader(Ring):
+    """A ring on this machine."""
+
+    def __init__(self, fd: int, offset: int, origin_ns: int) -> None:
+        super().__init__()
+        self._tap = RingTap(fd, offset)
+        self._origin_ns = origin_ns
+
+    def take(self) -> Steps | None:
+        self.add(self._tap.copy(), self._origin_ns)
+        return super().take()
+
+    def close(self) -> None:
+        self._tap.close()

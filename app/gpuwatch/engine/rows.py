@@ -88,10 +88,11 @@ class RowBook:
             gpu=card.index if card else None,
             split=self._split(worker, account, steps),
             rank=worker.rank,
+            node=worker.node.name if worker.node else None,
         )
 
     def _pace(self, worker: WorkerHandle, account: _Account, steps: Steps | None) -> float | None:
-        now_ns = self._read_ns
+        now_ns = worker.seen_ns(self._read_ns)
         if worker.state not in ("running", "warming"):
             account.paced_to_ns = None
             account.pace = 0.0 if worker.state in ("stalled", "paused") else None

@@ -9,6 +9,7 @@ from gpuwatch.analysis.ranks import GroupSteps
 from gpuwatch.analysis.tally import Mean, Tally, most
 from gpuwatch.analysis.visit import Visit
 from gpuwatch.engine.card_watch import CardWatch
+from gpuwatch.engine.cluster import usage_of
 from gpuwatch.engine.crew import Crew
 from gpuwatch.engine.rig import Rig
 from gpuwatch.host.rendezvous import EMPTY_ROUND_NS
@@ -67,7 +68,8 @@ class Stay:
         moving = [each for each in self._workers if self._group or not each.left_behind]
         starts_ns = [each.step_start_ns for each in moving if each.step_start_ns is not None]
         if moving:
-            self._visit.advance(min([read_ns, *starts_ns]), self._crew.expected_step_ns / 1e9)
+            seen_ns = min(each.seen_ns(read_ns) for each in moving)
+            self._visit.advance(min([seen_ns, *starts_ns]), self._crew.expected_step_ns / 1e9)
         # With nobody moving it is a stall of the whole step, which its latency will show.
         if moving and (starved := self.count - len(moving)) > self._seen.starved:
             self._seen = replace(self._seen, starved=starved)
@@ -82,7 +84,8 @@ class Stay:
 
     def _counters(self, usages: list[ThreadUsage]) -> Evidence:
         cpu_s = [self._rig.hosts.cpu_seconds(pid) for pid in self._pids]
-        machine, background = machine_usage(), self._crew.background
+        nodes, background = {w.node for w in self._workers if w.node}, self._crew.background
+        machine = usage_of(nodes) if nodes else machine_usage()
         if background and machine.busy_s is not None:  # or it would pass for another program
             machine = replace(machine, busy_s=machine.busy_s - background.own_cpu_s)
         return Evidence(

@@ -11,6 +11,7 @@ from gpuwatch.engine.bench import Bench
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.headroom import most_workers
+from gpuwatch.engine.options import MAX_WORKERS
 from gpuwatch.engine.params import require_few_series
 from gpuwatch.engine.request import Recipe, SweepPlan
 from gpuwatch.engine.worker import STALL_NS, STALL_STEPS
@@ -21,6 +22,7 @@ from gpuwatch.sensors.machine import usable_cores
 
 _AUTO_CEILING = 64
 _GUESSED_POINTS = 6
+_NO_ROOM_NS = 10_000_000_000
 _FURTHEST_JUMP = 4
 _START_UP_LIMIT_NS = 600_000_000_000
 
@@ -93,7 +95,7 @@ class Sweeper:
                 break  # more workers would be refused as well
         line.chosen = True
         if line.curve and all(map(line.curve.why_skipped, visited)):
-            usable = line.curve.next_size(1, 1)
+            usable = line.curve.next_size(visited[0], -1) or line.curve.next_size(1, 1)
             remedy = f"Try --workers {usable}." if usable else "Change the parameters."
             line.curve.refusal = f"{line.curve.skipping(visited[0])} {remedy}"
 
@@ -117,6 +119,8 @@ class Sweeper:
         points = [point for point in line.curve.points if point.workers in visited]
         ceiling = max(_AUTO_CEILING, 2 * len(usable_cores()))
         room = most_workers(points, self._engine.workers, line.recipe.mode, self._free_gpu_mib())
+        if self._engine.rig.cluster:  # which says when it is full
+            ceiling, room = MAX_WORKERS, None
 
         def choose(ceiling: int) -> int | None:
             assert line.curve
@@ -186,7 +190,10 @@ class Sweeper:
         # Nothing is known of how long a load or a first step should take.
         starting = any(each.state in ("starting", "compiling") for each in (*workers, *background))
         starting = starting or not bench.crew.expected_step_ns
-        if starting and now_ns - began_ns > _START_UP_LIMIT_NS:
+        unplaced = [w for w in workers if now_ns - (w.no_room_since_ns or now_ns) > _NO_ROOM_NS]
+        if unplaced:
+            error = f"{counted(len(unplaced), 'worker')} did not start: {unplaced[0].note}."
+        elif starting and now_ns - began_ns > _START_UP_LIMIT_NS:
             error = f"The workers were not warm after {_START_UP_LIMIT_NS / 6e10:.0f} minutes."
         elif stalled and not starting and idle_ns > limit_ns:
             error = f"Stalled: no step has ended for {idle_ns / 1e9:.0f} s."

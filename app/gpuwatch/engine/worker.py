@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpuwatch.engine.hosts import HostProcess
-from gpuwatch.engine.rings import RingReader
+from gpuwatch.engine.cluster import ClusterMeters
+from gpuwatch.engine.remote_host import AnyHost, Node
+from gpuwatch.engine.rings import Ring
 from gpuwatch.host.channel import Message
 from gpuwatch.records.events import State, WorkerStatus
 from gpuwatch.records.evidence import ThreadUsage
@@ -38,8 +39,8 @@ class WorkerHandle:
     asked_device: str
     added_ns: int
     rank: int | None = None
-    host: HostProcess | None = None
-    ring: RingReader | None = None
+    host: AnyHost | None = None
+    ring: Ring | None = None
     tid: int | None = None
     device: str | None = None
     gpu_uuid: str | None = None
@@ -58,6 +59,7 @@ class WorkerHandle:
     compiling_since_ns: int | None = None
     note: str | None = None
     trace_path: Path | None = None  # while it is being traced
+    no_room_since_ns: int | None = None  # on a cluster
     between_steps_s: float = 0.0
     device_collective_s: float = 0.0
     _last_end_ns: int | None = None
@@ -66,6 +68,14 @@ class WorkerHandle:
     @property
     def leaving(self) -> bool:
         return self.leaving_since_ns is not None
+
+    @property
+    def node(self) -> Node | None:
+        return self.host.node if self.host else None
+
+    def seen_ns(self, now_ns: int) -> int:
+        """Up to when its steps are known, given that the rings on this machine were just read."""
+        return now_ns if self.ring is None or self.ring.read_ns is None else self.ring.read_ns
 
     @property
     def starved(self) -> bool:
@@ -87,7 +97,7 @@ class WorkerHandle:
             self.fresh.append(steps)
             took_ns = steps.end_ns - steps.start_ns
             self.step_ns = int(took_ns.mean() if steps.warm[0] else took_ns[-1])
-            if self.rank is not None:
+            if self.rank is not None and self.node is None:  # there, peers meet in a collective
                 self._count_gaps(steps)
             slowest_ns = int(took_ns[~steps.warm].max(initial=0))
             self.slowest_warm_up_ns = max(self.slowest_warm_up_ns, slowest_ns)
@@ -101,7 +111,7 @@ class WorkerHandle:
         in_steps_ns = float((steps.end_ns - steps.start_ns).mean()) * steps.count
         self.between_steps_s += max(0.0, self._last_end_ns - from_ns - in_steps_ns) / 1e9
 
-    def usage(self, threads: ThreadWatcher, *, fixed_rate: bool) -> ThreadUsage:
+    def usage(self, threads: ThreadWatcher | ClusterMeters, *, fixed_rate: bool) -> ThreadUsage:
         """Under a fixed rate, a rank's time between steps is a wait for the next arrival."""
         return replace(
             threads.usage(self.tid) if self.tid else ThreadUsage(),
@@ -118,6 +128,7 @@ class WorkerHandle:
 
     def update_state(self, now_ns: int, expected_step_ns: int) -> None:
         limit_ns = max(STALL_NS, STALL_STEPS * max(expected_step_ns, self.step_ns))
+        now_ns = self.seen_ns(now_ns)
         if self.failure is not None:
             self.state = "failed"
         elif self.leaving:
@@ -146,10 +157,13 @@ class WorkerHandle:
             cause=self.failure,
             note="tracing" if self.trace_path else self.note if not self.placed else None,
             rank=self.rank,
+            node=self.node.name if self.node else None,
         )
 
     def gpu(self, report: GpuReport) -> GpuReading | None:
         """Its own card; the first visible one where the step never says; none on a named CPU."""
+        if node := self.node:
+            return find_gpu(node.latest.gpus.gpus, self.gpu_uuid) if self.gpu_uuid else None
         if self.gpu_uuid:
             return find_gpu(report.gpus, self.gpu_uuid)
         return first_visible(report.gpus) if self.asked_device == "auto" else None

@@ -60,7 +60,7 @@ class WorkerNews:
                 series=curve.number,
                 worker=worker.number,
                 worker_index=worker.index,
-                pid=worker.host.pid,
+                pid=worker.host.own_pid,
                 device=worker.device,
                 gpu_uuid=worker.gpu_uuid,
                 why_cpu=message["why_cpu"],

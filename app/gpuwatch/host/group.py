@@ -23,7 +23,10 @@ _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 class Membership:
     rank: int
     size: int
-    store_fd: int  # an empty file that all ranks hold, in which they exchange addresses
+    # How ranks exchange addresses. On one machine, it is an empty file that all of them hold.
+    store_fd: int | None
+    # On a cluster, it is where rank 0 listens, and `store_fd` is that socket.
+    address: tuple[str, int] | None = None
 
 
 def rank_devices(asked: Sequence[str]) -> list[str] | None:
@@ -49,10 +52,10 @@ def lack_of_gpus(gpus: list[str] | None, size: int) -> str | None:
 
 
 def refused_sizes(
-    rule: Callable[[int], str | None], asked: Sequence[str], largest: int
+    rule: Callable[[int], str | None], member: Membership, asked: Sequence[str], largest: int
 ) -> dict[int, str]:
     """Why each size that cannot run is skipped."""
-    gpus = rank_devices(asked)
+    gpus = None if member.address else rank_devices(asked)  # a cluster says when it is full
     reasons = {size: lack_of_gpus(gpus, size) or rule(size) for size in range(1, largest + 1)}
     return {size: reason for size, reason in reasons.items() if reason}
 
@@ -60,21 +63,24 @@ def refused_sizes(
 def join_group(member: Membership, asked: Sequence[str]) -> str:
     """Wait for all ranks, and give this one's device."""
     gpus = rank_devices(asked)
+    if gpus and member.address:  # Ray shows each rank its own card alone
+        gpus = gpus[:1] * member.size
     if lack := lack_of_gpus(gpus, member.size):
         raise UsageError(f"Cannot run {member.size} ranks: {lack}. Use fewer, or --device cpu.")
     torch = import_torch("--mode rank")
     distributed = torch.distributed
     if not distributed.is_available():
         raise UsageError("This PyTorch was built without torch.distributed. Install another build.")
-    os.environ.update(
+    if not member.address:
         # Left alone, both libraries listen on the machine's outside address.
-        GLOO_SOCKET_IFNAME=_LOOPBACK,
-        NCCL_SOCKET_IFNAME=_LOOPBACK,
-        # As torchrun sets them, for files that were written for it.
+        os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK)
+    # As torchrun sets them, for files that were written for it.
+    local_rank = gpus[member.rank][5:] if gpus else "0" if member.address else str(member.rank)
+    os.environ.update(
         RANK=str(member.rank),
-        LOCAL_RANK=gpus[member.rank][5:] if gpus else str(member.rank),
+        LOCAL_RANK=local_rank,
         WORLD_SIZE=str(member.size),
-        LOCAL_WORLD_SIZE=str(member.size),
+        LOCAL_WORLD_SIZE="1" if member.address else str(member.size),
     )
     device = gpus[member.rank] if gpus else "cpu"
     if gpus:
@@ -82,14 +88,26 @@ def join_group(member: Membership, asked: Sequence[str]) -> str:
         ask_nccl_for_times()
     distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if gpus else "gloo",
-        # A file, since torch's TCP store listens on every address.
-        store=distributed.FileStore(f"/dev/fd/{member.store_fd}", member.size),
+        store=_store(distributed, member),
         rank=member.rank,
         world_size=member.size,
         timeout=_COLLECTIVE_LIMIT,
     )
     distributed.init_process_group = _already_joined
     return device
+
+
+def _store(distributed: Any, member: Membership) -> Any:
+    """Left to make its own, torch would listen on every address."""
+    if member.address is None:
+        return distributed.FileStore(f"/dev/fd/{member.store_fd}", member.size)
+    return distributed.TCPStore(
+        *member.address,
+        world_size=member.size,
+        is_master=member.rank == 0,
+        timeout=_COLLECTIVE_LIMIT,
+        master_listen_fd=member.store_fd,
+    )
 
 
 def _already_joined(*_: Any, **__: Any) -> None:

@@ -24,6 +24,10 @@ class Loop:
         """Block until a step is due. Give its arrival time (0 if it has none), or None if woken."""
         return 0
 
+    def lets_rest(self, wanted: bool) -> bool:
+        """Asked before each step: whether a worker that wants to pause or leave may do so now."""
+        return wanted
+
     def turn(self) -> AbstractContextManager[None]:
         """Held for the length of each step."""
         return nullcontext()

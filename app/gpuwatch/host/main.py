@@ -19,6 +19,7 @@ from gpuwatch.host.api import Worker
 from gpuwatch.host.calls import answer_call
 from gpuwatch.host.channel import Channel, Message
 from gpuwatch.host.collectives import NcclClock, collectives_begun
+from gpuwatch.host.convoy import Convoy
 from gpuwatch.host.cuda import StreamPool, select_device
 from gpuwatch.host.devices import Placement, require_device
 from gpuwatch.host.failures import refusal
@@ -111,8 +112,9 @@ class Host:
         def rule(size: int) -> str | None:
             return self._job.workload.why_not_on(size, message["params"])
 
+        assert self._member
         try:
-            reasons = refused_sizes(rule, self._devices, message["largest"])
+            reasons = refused_sizes(rule, self._member, self._devices, message["largest"])
         except Exception as error:
             self._commons.channel.send("refused", **refusal(error))
         else:
@@ -147,8 +149,10 @@ class Host:
         self, job: Job, order: Message, message: Message, batch: threading.Barrier
     ) -> None:
         per_s, index = message["per_s"], order["index"]
-        if member := self._member:
-            load: Loop = Lockstep(self._rendezvous, member.rank, member.size, per_s)
+        if (member := self._member) and member.address:
+            load: Loop = Convoy()
+        elif member:
+            load = Lockstep(self._rendezvous, member.rank, member.size, per_s)
         else:
             load = make_load(message["load"], per_s, self._rendezvous, index)
         runner = Runner(

@@ -25,6 +25,7 @@ from gpuwatch.host.rendezvous import SharedLock
 from gpuwatch.host.ring import CAPACITY, COUNT, PAUSED, WARM_NS, RingWriter
 from gpuwatch.host.set_ups import SetUpQueue
 from gpuwatch.host.steps import Stepper
+from gpuwatch.host.tracing import capture_trace, load_profiler, stay_out_of_traces
 from gpuwatch.host.warmup import WarmUp
 from gpuwatch.host.worker_hooks import WorkerHooks
 from gpuwatch.records.workloads import Value
@@ -195,12 +196,12 @@ class Runner(threading.Thread):
 
     def _trace(self, stepper: Stepper, path: str) -> None:
         """Traced steps are recorded as warm-up, which keeps them out of every figure."""
-        from gpuwatch.host.tracing import capture_trace
-
         self._trace_path = None
         self._load.leave()
         self._ring.header[WARM_NS] = 0
         try:
+            with self._commons.floor.held(shown=True):  # an import beside busy threads crawls
+                load_profiler()
             on_cuda = self._streams.device is not None
             operators = capture_trace(lambda: self._checked_step(stepper), path, on_cuda)
         except UsageError as error:
@@ -212,18 +213,22 @@ class Runner(threading.Thread):
     def _may_step(self) -> bool:
         """Wait out a pause. False once the worker is to leave."""
         attention, floor = self.attention, self._commons.floor
+        stay_out_of_traces()
         if attention.wanted or attention.event.is_set():
             attention.clear()
         attention.stepping = True
-        while floor.closed and not self.leaving:
-            attention.stepping = False
-            self._load.leave()
-            self._ring.header[PAUSED] = floor.looks_paused
-            attention.event.wait()
-            attention.clear()
-            attention.stepping = True
-        self._ring.header[PAUSED] = False
-        return not self.leaving
+        while self._load.lets_rest(self.leaving or floor.closed):
+            while floor.closed and not self.leaving:
+                attention.stepping = False
+                self._load.leave()
+                self._ring.header[PAUSED] = floor.looks_paused
+                attention.event.wait()
+                attention.clear()
+                attention.stepping = True
+            self._ring.header[PAUSED] = False
+            if self.leaving:
+                return False
+        return True
 
     def _notice_cuda(self) -> None:
         """A plain step may start to use CUDA at any time."""

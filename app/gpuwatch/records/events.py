@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from gpuwatch.records.evidence import TimeSplit
 from gpuwatch.records.layers import LayerProfile
-from gpuwatch.records.readings import GpuReport, MachineReading
+from gpuwatch.records.readings import GpuReport, MachineReading, NodeReading
 from gpuwatch.records.results import Series
 from gpuwatch.records.steps import Steps
 
@@ -73,6 +73,7 @@ class WorkerStatus:
     cause: str | None = None
     note: str | None = None  # what a long set-up or a trace is doing
     rank: int | None = None
+    node: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +106,7 @@ class WorkerRow:
     split: TimeSplit | None = None
     phases_ms: Mapping[str, float] | None = None  # the mean of each in a step
     rank: int | None = None
+    node: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +121,8 @@ class Second:
     machine: MachineReading
     gpus: GpuReport
     gpu: int | None  # the card to show
+    # On a cluster, every node in use. `machine` and `gpus` are then the first one's.
+    nodes: tuple[NodeReading, ...] = ()
     steps: Mapping[int, Steps] = field(default_factory=dict, compare=False)  # by worker
 
 

@@ -61,3 +61,12 @@ class MachineReading:
     core_pct: tuple[float, ...] = ()
     ram_used_mib: float | None = None
     ram_total_mib: float | None = None
+
+
+@dataclass(frozen=True)
+class NodeReading:
+    """One machine of a cluster."""
+
+    name: str
+    machine: MachineReading
+    gpus: GpuReport

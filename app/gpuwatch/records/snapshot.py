@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from gpuwatch.records.events import Asked, BackgroundRan, Logged, State, SweepProgress, Traced
 from gpuwatch.records.evidence import TimeSplit
 from gpuwatch.records.layers import LayerProfile
-from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading
+from gpuwatch.records.readings import GpuReading, GpuReport, MachineReading, NodeReading
 from gpuwatch.records.results import Series
 
 HISTORY_S = 60
@@ -28,6 +28,7 @@ class WorkerView:
     split: TimeSplit | None = None
     note: str | None = None
     rank: int | None = None
+    node: str | None = None
     straggler: bool = False
     mean_ms: float | None = None
     phases_ms: Mapping[str, float] | None = None
@@ -54,6 +55,7 @@ class DeviceMoment:
     elapsed_s: float
     machine: MachineReading
     gpus: GpuReport
+    nodes: tuple[NodeReading, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,11 @@ class Snapshot:
     def problems_since(self, total_before: int) -> tuple[Logged, ...]:
         new = self.problems_total - total_before
         return self.problems[-new:] if new else ()
+
+    @property
+    def nodes(self) -> tuple[NodeReading, ...]:
+        """On a cluster. `machine` and `gpus` are then the first one's."""
+        return self.device_history[-1].nodes if self.device_history else ()
 
     @property
     def current(self) -> Series | None:

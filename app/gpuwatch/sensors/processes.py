@@ -115,6 +115,10 @@ class HostMeter:
         read_at, mib = host.memory
         return mib if read_at >= since else None
 
+    def memory_read_at(self, pid: int) -> float | None:
+        host = self._hosts.get(pid)
+        return host.memory[0] if host and host.memory[1] is not None else None
+
     def _run(self) -> None:
         scans = _Allowance(_SCAN_SHARE, self._interval_s)
         memory = _Allowance(_MEMORY_SHARE, self._interval_s)

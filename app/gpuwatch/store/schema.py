@@ -62,7 +62,7 @@ CREATE TABLE seconds (
 CREATE TABLE machine_readings (
     second INTEGER NOT NULL REFERENCES seconds, node INTEGER NOT NULL DEFAULT 0,
     cores INTEGER NOT NULL, quota_cores REAL, cpu_pct REAL, core_pct BLOB NOT NULL,
-    ram_used_mib REAL, ram_total_mib REAL, gpu_driver TEXT, gpu_problem TEXT,
+    ram_used_mib REAL, ram_total_mib REAL, gpu_driver TEXT, gpu_problem TEXT, node_name TEXT,
     PRIMARY KEY (second, node)
 ) WITHOUT ROWID;
 
@@ -83,7 +83,7 @@ CREATE TABLE worker_rows (
     cpu_pct REAL, memory_mib REAL, gpu INTEGER,
     running_permille INTEGER, core_permille INTEGER, gil_permille INTEGER,
     device_permille INTEGER, lock_permille INTEGER, other_permille INTEGER,
-    communication_permille INTEGER, phases_ms TEXT, rank INTEGER,
+    communication_permille INTEGER, phases_ms TEXT, rank INTEGER, node TEXT,
     PRIMARY KEY (second, worker)
 ) WITHOUT ROWID;
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpuwatch.records.events import Traced
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.session import Session
 from gpuwatch.ui.bars import TABS, AnswerBar, KeyBar, TopBar
@@ -9,6 +10,7 @@ from gpuwatch.ui.commands import COMMANDS
 from gpuwatch.ui.frame import Frame
 from gpuwatch.ui.help import LIVE_KEYS, HelpScreen
 from gpuwatch.ui.screen import MainScreen
+from gpuwatch.ui.trace import TraceScreen
 from gpuwatch.ui.workers import WorkersPanel
 
 
@@ -21,6 +23,7 @@ class Dashboard(Frame):
         self._top_bar = TopBar()
         self._main = MainScreen(self._top_bar, AnswerBar(), KeyBar())
         self._problems_shown = 0
+        self._trace_shown: Traced | None = None
 
     def get_default_screen(self) -> MainScreen:
         return self._main
@@ -32,6 +35,10 @@ class Dashboard(Frame):
             if problem.level == "warning":
                 self.toast([problem.text], "warning")
         self._problems_shown = snapshot.problems_total
+        # It waits for any dialog to close, or it would take the keys being typed there.
+        if snapshot.trace is not self._trace_shown and self._main.is_active:
+            self._trace_shown = snapshot.trace
+            self.push_screen(TraceScreen(snapshot))
 
     def action_command(self, key: str) -> None:
         self._session.command(COMMANDS[key])

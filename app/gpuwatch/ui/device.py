@@ -19,10 +19,11 @@ class DevicePanel(Panel):
         gpu, machine = snapshot.gpu, _machine_rows(snapshot, width)
         why = wrap((Span(clean(_why_no_gpu(snapshot)), "muted"),), width)
         why = why if any(why) else []
+        node = f" of {clean(snapshot.nodes[0].name)}" if snapshot.nodes else ""
         if gpu is None:
             rows = [*machine[: max(1, height - len(why))], *_gap(machine, why, height), *why]
-            return Contents("CPU", rows, (Span("no GPU", "muted"),))
-        title = f"GPU {gpu.index}" + (f" · {clean(gpu.name)}" if gpu.name else "")
+            return Contents(f"CPU{node}", rows, (Span("no GPU", "muted"),))
+        title = f"GPU {gpu.index}{node}" + (f" · {clean(gpu.name)}" if gpu.name else "")
         rows = [*_gpu_rows(gpu, width), *machine]
         rows = [*rows[: max(2, height - len(why))], *_gap(rows, why, height), *why]
         return Contents(title, rows, _gpu_headline(gpu))

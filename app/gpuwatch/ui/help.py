@@ -11,6 +11,7 @@ from textual.screen import ModalScreen
 
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Line, Span, pad, wrap
+from gpuwatch.ui.device_terms import DEVICE_TERMS
 from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
 
 _SHARED_KEYS = {
@@ -23,13 +24,14 @@ _SHARED_KEYS = {
 LIVE_KEYS = {
     "+ or =, -": "Add a worker, or remove one. Failed and stalled ones go first.",
     "], [, w": "Double the count, halve it, or type one.",
-    "m": "Next mode: threads in one process, or a process each. Starts a new line.",
+    "m": "Next mode: threads, a process each, or the ranks of one group. Starts a new line.",
     "o": "Choose a workload and its parameters. Starts a new line.",
     "s": "Start or stop a sweep, which finds the best count by itself.",
     "space": "Pause the workers, or let them go on.",
     "r": "Replace the failed workers.",
-    "b": "Start or stop the background job.",
-    "t": "Capture a profiler trace of the selected worker.",
+    "b": "Run a low-priority job beside the workers, or stop it. It is --background, or "
+    "else matmul. Each way has its own line, and the two give its cost.",
+    "t": "Save a profiler trace of the selected worker. Up, down or a click selects.",
     "l": "Time each layer of the model, and show the Layers tab.",
     **_SHARED_KEYS,
 }
@@ -62,6 +64,13 @@ _SECTIONS = {
         "CPU": "For a worker or a point, 100% is one core. CPU busy is the share of all cores.",
         "memory": "RAM of the workers' processes, with shared pages counted once. "
         "GPU memory is the whole card's.",
+        "per worker": "The RAM that each worker beyond the smallest count has added.",
+        "phases": "The mean time of each worker.phase in a step. On CUDA it is the GPU's time.",
+        "straggler": "The rank that the others wait for. A point then says that it lags.",
+        "predicted": "What a burst plan expects a step to take.",
+        "J/step": "The cards' energy for one step, idle power included.",
+        "GPU shared": "Another program was on the card while the point was measured.",
+        "throttled": "The card's clock was cut while the point was measured.",
         "ours": "The CPU and RAM that the workers' processes use.",
         "n/a": "Not known. It never means zero.",
     },
@@ -71,15 +80,18 @@ _SECTIONS = {
         "core": "Ready to run, but every core is taken.",
         "GPU": "Waiting for its stream's work to finish.",
         "lock": "Waiting for a lock or a queue.",
+        "comm": "In a collective, or waiting for the other ranks.",
         "other": "Sleep, I/O, or a wait that this system does not show.",
     },
     "States": {
         "starting": "Loading the workload.",
+        "compiling": "In torch.compile, with its host's other threads paused. It enters no point.",
         "warming": "Running its first steps, which enter no point.",
         "stalled": "In one step for over 5 s, and over three times as long as usual.",
         "stopping": "Finishing its last step.",
         "failed": "It raised or died. The Log tab has the traceback.",
     },
+    "Devices": DEVICE_TERMS,
 }
 _TERM_WIDTH = 14
 

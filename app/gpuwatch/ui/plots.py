@@ -11,7 +11,7 @@ from gpuwatch.records.snapshot import HISTORY_S, Moment, Snapshot
 from gpuwatch.render.activity import activity
 from gpuwatch.render.axes import seconds_axis
 from gpuwatch.render.chart import Chart, Trace, draw_chart
-from gpuwatch.render.lines import Line, Span, join
+from gpuwatch.render.lines import Line, Span, clean, join
 from gpuwatch.render.palette import series_ink
 from gpuwatch.render.scaling_charts import (
     IDEAL_KEY,
@@ -154,6 +154,7 @@ def load_over_time(snapshot: Snapshot, _: int) -> Plot:
         cores = snapshot.machine.cores if snapshot.machine else 1
         trace = _over_time(snapshot, lambda m: m.cpu_pct and m.cpu_pct / cores, "gpu")
         title, latest_pct = "CPU busy", trace.points[-1][1] if trace.points else None
+    title += f" on {clean(snapshot.nodes[0].name)}" if snapshot.nodes else ""
     chart = _time_chart(snapshot, [replace(trace, style="area")], 100)
     chart = replace(chart, marks=tuple((x, "") for x, _ in chart.marks))
     return Plot(title, chart, (Span(percent(latest_pct), "gpu bold"),), if_empty="n/a")

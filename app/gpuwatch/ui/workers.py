@@ -11,7 +11,7 @@ from textual import events
 from gpuwatch.figures import UNKNOWN, figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Snapshot, WorkerView
 from gpuwatch.render.columns import GAP, Column, lay_out
-from gpuwatch.render.lines import Line, Span, clean, join, pad, wrap
+from gpuwatch.render.lines import Line, Span, clean, crop, join, pad, width_of, wrap
 from gpuwatch.render.meters import sparkline, split_bar
 from gpuwatch.render.palette import series_ink
 from gpuwatch.ui.crew_notes import crew_notes
@@ -29,6 +29,7 @@ _ONE_LABEL_WIDTH, _TWO_LABELS_WIDTH = len("running 100%"), len("other 40% core 4
 _SPARK_HEADROOM = 1.3
 _FIGURES_WIDTH = 45
 _CAUSE_ROWS = 4
+_LONGEST_NODE = 20
 _FRAME_AND_HEADER = 2
 _LEAST_TABLE_ROWS = 3
 
@@ -143,6 +144,8 @@ def _columns(workers: list[WorkerView], selected: WorkerView, width: int, ink: s
         cells = [(Span(t, "muted" if t == UNKNOWN else "text"),) for t in map(text, workers)]
         return Column(title, cells, expendability, least_width=4)
 
+    nodes = [crop((Span(clean(each.node or "")),), _LONGEST_NODE) for each in workers]
+    width -= max(map(width_of, nodes))
     spare = width - _FIGURES_WIDTH - _ONE_LABEL_WIDTH - 2 * GAP
     named, label_width = (2, _TWO_LABELS_WIDTH) if spare > 0 else (1, _ONE_LABEL_WIDTH)
     bar_width = min(20, max(6, spare // 3)) if spare > 0 else 0
@@ -158,6 +161,7 @@ def _columns(workers: list[WorkerView], selected: WorkerView, width: int, ink: s
             least_width=2,
         ),
         Column("state", [_state(worker) for worker in workers], 0, False, _STATE_WIDTH),
+        *([Column("node", nodes, 1, False)] if any(worker.node for worker in workers) else []),
         figures("steps/s", lambda w: figure(w.steps_per_s), 0),
         figures("p50 ms", lambda w: figure(w.p50_ms), 0),
         figures("p99 ms", lambda w: figure(w.p99_ms), 1),

@@ -1,0 +1,1 @@
+"""All that imports Ray: the gateway process, and the actors on the nodes."""
