@@ -1,8 +1,10 @@
 """With torch.compile: the same results, and all compilation inside `compiling()`."""
 
 import contextlib
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import torch
 from torch._dynamo.utils import counters
@@ -10,6 +12,7 @@ from torch._dynamo.utils import counters
 from gpuwatch.host.hooks import Hooks
 from gpuwatch_workloads.gemma import gemma
 from gpuwatch_workloads.hf import hf
+from gpuwatch_workloads.support.compiling import compiled
 from tests.built_ins.harness import OpenShelf, assert_four_workers_equal_one, refusal, set_up, tiny
 
 ONE_LAYER = {"layers": 1, "hidden_size": 32}
@@ -83,6 +86,21 @@ def check_twelve_workers_join_while_the_others_step():
         done.set()
     assert [each.result() for each in workers] == [True] * 12
     assert (hooks.compiled, _graphs()) == ([1] + [0] * 12, before)
+
+
+def check_threads_that_use_several_variants_never_miss_one():
+    with mock.patch.object(torch, "compile", functools.partial(torch.compile, backend="eager")):
+        increment = compiled(lambda values: values + 1, "default")
+    variants, before = [torch.ones([2] * dimensions) for dimensions in (1, 2, 3)], _graphs()
+
+    def use_all(times):
+        for values in variants * times:
+            increment(values)
+
+    use_all(1)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(use_all, [3000] * 4))
+    assert _graphs() - before == 3
 
 
 def check_generate_compiled_with_no_cache():

@@ -66,6 +66,10 @@ def warmed(worker: gpuwatch.Worker, mode: Mode, stages: Sequence[Stage]) -> Sequ
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
+    # torch moves the variant that it last used to the front of a list that other threads are
+    # searching. They then miss theirs, and compile it again in the middle of a step.
+    if set_reordering := getattr(torch._C._dynamo.eval_frame, "_set_lru_cache", None):
+        set_reordering(False)
     # Never torch's own reduce-overhead: see cuda_graphs.
     return torch.compile(function)
 
