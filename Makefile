@@ -5,19 +5,23 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 FREE_THREADED := .tools/python-3.14t
 OLDEST_TRANSFORMERS := 5.17
 OLDEST := .tools/transformers-$(OLDEST_TRANSFORMERS)
+ON_OLDEST := tests/built_ins/test_results.py tests/ranks/test_same_results.py \
+	tests/layers/test_with_torch.py
+# Left to its defaults, Ray probes addresses outside the machine. In here there is only loopback.
+SEALED := tests/cluster/sealed-ray
 
 # Without cached bytecode every start compiles gpuwatch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-oldest test-gpu check format bench screenshots
-.PHONY: free-threaded-python clean
+.PHONY: run test test-slow test-oldest test-cluster test-gpu check format
+.PHONY: bench bench-cluster screenshots free-threaded-python clean
 
 run: $(VENV)/installed
 	@$(BIN)/gpuwatch $(ARGS)
 
 # Most tests wait on sleeping workers, so more of them run at once than there are cores.
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest --numprocesses 3 -m "not gpu and not slow" $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 -m "not gpu and not slow and not cluster" $(ARGS)
 
 test-slow: $(VENV)/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 -m "slow and not gpu" $(ARGS)
@@ -26,7 +30,10 @@ test-slow: $(VENV)/installed-dev
 # Its huggingface_hub lacks the pytest plug-in that the installed one registers.
 test-oldest: $(VENV)/installed-dev $(OLDEST)/installed
 	PYTHONPATH="$(CURDIR)/$(OLDEST)" EXPECTED_TRANSFORMERS=$(OLDEST_TRANSFORMERS) \
-		$(BIN)/python -m pytest -p no:huggingface_hub tests/built_ins/test_results.py $(ARGS)
+		$(BIN)/python -m pytest -p no:huggingface_hub -m "not slow" $(ON_OLDEST) $(ARGS)
+
+test-cluster: $(VENV)/installed-dev
+	$(SEALED) $(BIN)/python -m pytest -m cluster tests/cluster $(ARGS)
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)
@@ -43,6 +50,9 @@ format: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m tests.bench $(ARGS)
+
+bench-cluster: $(VENV)/installed-dev
+	$(SEALED) $(BIN)/python -m tests.bench cluster
 
 screenshots: $(VENV)/installed-dev
 	$(BIN)/python -m tests.screenshots $(ARGS)

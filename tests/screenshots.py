@@ -74,7 +74,7 @@ def failure():
         screen.see("failed")
         screen.wait(3)
         save(screen, "failure")
-        screen.type("3")
+        screen.type("5")
         save(screen, "log")
 
 

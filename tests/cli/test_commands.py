@@ -12,7 +12,7 @@ from tests.support.sessions import step
 
 QUICK = ("--seconds", "0.3", "--repeats", "2")
 SERIES_FIELDS = """series workload params mode device load python intra_op share_weights
-    start_method background gil unit points usl best_workers limit"""
+    start_method background gil unit compile_s points usl best_workers limit"""
 POINT_FIELDS = """workers status steps seconds steps_per_s items_per_s items_per_s_low
     items_per_s_high mean_ms p50_ms p90_ms p99_ms max_ms speedup efficiency errors cpu_pct
     memory_mib gpu_util_pct gpu_mem_mib gpu_power_w joules_per_step"""

@@ -22,7 +22,7 @@ Concurrency,Inferences/Second,Client Send,p50 latency,p99 latency
 """
 SERIES_KEYS = (
     "series workload params mode device load python intra_op share_weights start_method "
-    "background gil unit points usl best_workers limit"
+    "background gil unit compile_s points usl best_workers limit"
 )
 POINT_KEYS = (
     "workers status steps seconds steps_per_s items_per_s items_per_s_low items_per_s_high mean_ms "

@@ -91,7 +91,7 @@ def test_a_failure_shows_as_text_and_output_stays_in_the_log():
     with Dashboard("run", "mine.py:step", cols=80, rows=24) as screen:
         screen.see("failed", "ValueError: bad [/data/x] shape", "1 worker failed")
         assert b"chatter" not in screen.raw
-        screen.type("3")
+        screen.type("5")
         screen.see("[bold]chatter[/]", "line 3, in step")
         assert b"title" not in screen.raw
         screen.type("1", "-")

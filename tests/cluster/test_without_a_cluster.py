@@ -1,5 +1,6 @@
 """What can be known with no Ray running: options, files, clocks, and simulated nodes."""
 
+import itertools
 import random
 import socket
 import sys
@@ -108,7 +109,7 @@ def test_the_offset_follows_a_drifting_clock_through_uneven_delays_without_jumps
             offsets.append(clock.at(now_ns))
             assert abs(offsets[-1] - (theirs(now_ns) - now_ns)) < 3_000_000
 
-    assert max(abs(b - a) for a, b in zip(offsets, offsets[1:], strict=False)) <= 125_000
+    assert max(abs(b - a) for a, b in itertools.pairwise(offsets)) <= 125_000
 
 
 def test_simulated_nodes_add_up_and_are_named_on_screen_and_in_the_exports(monkeypatch):

@@ -26,7 +26,7 @@ WORDS = [*"019,-:=. \x1c²٣", "rate=", "auto", "cuda", "thread", "ms", "s", "na
 @pytest.mark.parametrize(
     ("parse", "text", "value"),
     [
-        (parse_count, " 512 ", 512),
+        (parse_count, " 1024 ", 1024),
         (parse_counts, "4, 1,2,4", (1, 2, 4)),
         (parse_counts, "8,3-1", (1, 2, 3, 8)),
         (parse_counts, "Auto", None),
@@ -48,7 +48,7 @@ def test_known_answers(parse, text, value):
 @pytest.mark.parametrize(
     ("parse", "texts", "remedy"),
     [
-        (parse_count, ["0", "513", "-1", "1.5", "", "9" * 5000], "from 1 to 512"),
+        (parse_count, ["0", "1025", "-1", "1.5", "", "9" * 5000], "from 1 to 1024"),
         (parse_counts, ["1,,2", "1-", "0-4", "1-999999999", "auto,2"], "Write 1,2,4"),
         (parse_modes, ["threads", "process,thred"], "Did you mean 'thread'"),
         (parse_devices, ["", "cuda:", "cuda:-1", "auto,cpu", "0"], "Write auto, cpu"),
@@ -69,8 +69,8 @@ def test_refusals_give_the_remedy(parse, texts, remedy):
 @example("\x1c1")
 def test_any_text_gives_a_sound_value_or_a_usage_error(text):
     for parse, is_sound in [
-        (parse_count, lambda count: 1 <= count <= 512),
-        (parse_counts, lambda counts: counts is None or 1 <= counts[0] <= counts[-1] <= 512),
+        (parse_count, lambda count: 1 <= count <= 1024),
+        (parse_counts, lambda counts: counts is None or 1 <= counts[0] <= counts[-1] <= 1024),
         (parse_modes, lambda modes: set(modes) <= {"thread", "process"}),
         (parse_devices, lambda devices: parse_devices(",".join(devices)) == devices),
         (parse_load, lambda load: parse_load(str(load)).kind == load.kind),

@@ -31,7 +31,7 @@ def test_the_session_csv_has_the_promised_columns():
         "time,elapsed_s,series,workers,worker,state,steps,steps_per_s,items_per_s,unit,mean_ms,"
         "p50_ms,p99_ms,max_ms,errors,cpu_pct,memory_mib,gpu,gpu_util_pct,gpu_mem_mib,gpu_power_w,"
         + SETTINGS
-        + ",phases_ms,rank"
+        + ",phases_ms,rank,node"
     )
 
 

@@ -38,7 +38,7 @@ def salvaged(path, time_s):
 def test_a_file_that_was_cut_off_shows_its_first_part():
     path = record(eventful(300))
     whole, _ = salvaged(path, 30)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 4 // 5])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     before = folder_now()
     snapshot, damage = salvaged(path, 30)
     assert "is damaged" in damage

@@ -10,7 +10,7 @@ from gpuwatch.errors import UsageError
 from gpuwatch.records import events
 from gpuwatch.records.evidence import TimeSplit
 from gpuwatch.records.layers import Cell, Layer, LayerProfile, Size
-from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading
+from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading, NodeReading
 from gpuwatch.records.results import Limit, Point, Usl
 from gpuwatch.store import schema
 from gpuwatch.store.blocks import Block
@@ -53,6 +53,10 @@ def whole_session(text="plain"):
         gpu=2,
         steps={1: steps_taking([5, 7])},
     )
+    nodes = (
+        NodeReading(text, measured.machine, measured.gpus),
+        NodeReading("second", MachineReading(4), GpuReport((GpuReading(0, "GPU-2"),))),
+    )
     status = filled(events.WorkerStatus, text, state="failed")
     cell = Cell(text, "forward", Size(1, 2, 3), mean_ms=1.5)
     profile = LayerProfile(text, layers=(Layer(text, text, 8),), cells=(cell,), notes=(text,))
@@ -71,6 +75,7 @@ def whole_session(text="plain"):
         filled(events.BackgroundRan, text, elapsed_s=9.25, state="running"),
         filled(events.Traced, text, elapsed_s=9.5, operators=(filled(events.Operator, text),)),
         events.LayersProfiled(elapsed_s=9.75, profile=profile),
+        replace(measured, elapsed_s=9.9, nodes=nodes),
         events.SessionEnded(elapsed_s=10.0),
     ]
 
@@ -107,10 +112,10 @@ def test_every_kind_of_event_comes_back_equal(text):
         (Point, "points", "{}", ""),
         (Usl, "answers", "usl_{}", ""),
         (Limit, "answers", "limit_{}", ""),
-        (events.Second, "seconds", "{}", "rows machine gpus steps"),
+        (events.Second, "seconds", "{}", "rows machine gpus nodes steps"),
         (MachineReading, "machine_readings", "{}", ""),
         (GpuReport, "machine_readings", "gpu_{}", "gpus"),
-        (GpuReading, "gpu_readings", "{}", "index"),
+        (GpuReading, "gpu_readings", "{}", "index uuid name"),
         (events.WorkerRow, "worker_rows", "{}", "split"),
         (TimeSplit, "worker_rows", "{}_permille", ""),
         (Block, "step_blocks", "{}", ""),

@@ -29,7 +29,7 @@ def one_second(chance, at, on_cuda):
     """The answer changes every second too, as it does in a live session."""
 
     def noise(kind):
-        return {each.name: chance.random() for each in fields(kind) if "float" in each.type}
+        return {f.name: chance.random() for f in fields(kind) if f.type.startswith("float")}
 
     workers = range(1, WORKERS + 1)
     split = TimeSplit(**noise(TimeSplit))

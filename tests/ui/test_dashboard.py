@@ -52,7 +52,7 @@ def test_help_defines_the_figures_and_pause_says_how_to_go_on():
         await user.press("?")
         await user.see("Keys", "Add a worker")
         await user.press("end")
-        await user.see("stalled")
+        await user.see("quota")
         await user.press("escape", "space")
         await user.see("1 paused", "Press space to go on.")
 

@@ -56,6 +56,8 @@ def hf(
             network = copy.deepcopy(network).to(worker.device).train()
         stages = _tried_stages(worker, job, network, compile)
     worker.items_per_step = job.items
+    if job.takes_images:
+        worker._hooks.count_in("images")
 
     def step() -> Any:
         for name, stage in stages.items():

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpuwatch.cli import options
-from gpuwatch.cli.ending import ending_tidily
 from gpuwatch.errors import UsageError
 from gpuwatch.render.lines import clean
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from gpuwatch.analysis.compare import Differences, Side
 
 
-@ending_tidily()
 def compare(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The session to compare against.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The session to judge.")],

@@ -7,11 +7,9 @@ from typing import Annotated
 
 import typer
 
-from gpuwatch.cli.ending import ending_tidily
 from gpuwatch.cli.options import option
 
 
-@ending_tidily()
 def export(
     session: Annotated[
         str, typer.Argument(metavar="SESSION", help="A file, or a name from `gpuwatch open`.")

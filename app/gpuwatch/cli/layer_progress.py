@@ -80,7 +80,10 @@ class LayerRun:
         news = (before.done, before.doing) != (profile.done, profile.doing)
         if news and profile.total and profile.doing and not self._console.is_terminal:
             with contextlib.suppress(OSError):
-                self._say(f"[{profile.done + 1}/{profile.total}] {profile.doing}", "text")
+                self._say(
+                    f"[{min(profile.done + 1, profile.total)}/{profile.total}] {profile.doing}",
+                    "text",
+                )
 
     def _text(self, line: Line) -> Text:
         return as_rich_text(line, self._ascii_progress)

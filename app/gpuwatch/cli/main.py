@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from gpuwatch.cli.ending import ending_tidily
 from gpuwatch.errors import UsageError, nearest
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -43,7 +44,8 @@ def _app_for(first_argument: str) -> typer.Typer:
     app.callback(invoke_without_command=True)(gpuwatch)
     for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
         module, _, function = _COMMANDS[name].partition(":")
-        app.command(name)(getattr(importlib.import_module(f"gpuwatch.cli.{module}"), function))
+        command = getattr(importlib.import_module(f"gpuwatch.cli.{module}"), function)
+        app.command(name)(ending_tidily()(command))
     return app
 
 

@@ -45,6 +45,10 @@ Pythons = Annotated[
 ShareWeights = Annotated[
     bool, option("--share-weights", help="Process workers map one copy of the weights.")
 ]
+StartMethod = Annotated[
+    str,
+    option("--start-method", metavar="HOW", help="spawn, or preload: fork processes, for speed."),
+]
 Background = Annotated[
     str | None,
     option("--background", metavar="WORKLOAD", help="A low-priority job beside the measured one."),

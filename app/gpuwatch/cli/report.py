@@ -9,11 +9,9 @@ from typing import Annotated
 
 import typer
 
-from gpuwatch.cli.ending import ending_tidily
 from gpuwatch.cli.options import option
 
 
-@ending_tidily()
 def report(
     sessions: Annotated[
         list[str],

@@ -73,6 +73,9 @@ def _require_supported(recipe: Recipe, gpus: float | None) -> None:
             recipe.python != sys.executable
         ),
         "A background job runs on this machine only. Leave out --background.": recipe.background,
+        "A node's workers are always spawned. Leave out --start-method.": (
+            recipe.start_method != "spawn"
+        ),
         "Ray chooses the cards. Use --device auto, cpu or cuda.": (
             recipe.devices not in (("auto",), ("cpu",), ("cuda:0",))
         ),

@@ -184,7 +184,7 @@ def _claim_trace_file() -> Path:
     for number in itertools.count(1):
         try:
             path = Path(f"{stem}{f'-{number}' * (number > 1)}-trace.json").absolute()
-            path.touch(exist_ok=False)
+            path.touch(mode=0o600, exist_ok=False)
         except FileExistsError:
             continue
         except OSError as error:

@@ -220,7 +220,7 @@ class Fleet:
         host.facts = message["facts"]
         self._curve.facts = self._curve.facts or message["facts"]
         self._curve.params = resolve(description, self.alternatives[0])
-        self._curve.unit = description.unit
+        self._curve.unit = self._curve.unit or description.unit
         self._settle_first_load(None)
 
     def _refuse(self, workers: Sequence[WorkerHandle], failure: Failure) -> None:

@@ -14,6 +14,7 @@ from gpuwatch.errors import UsageError, nearest
 
 MAX_WORKERS = 1024
 MODES = ("thread", "process", "rank")
+START_METHODS = ("spawn", "preload")
 _OLDEST_PYTHON = (3, 11)
 _MS_IN = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1.0, "s": 1e3}
 _SLOWEST_RATE, _FASTEST_RATE = 1e-3, 1e9
@@ -65,6 +66,13 @@ def parse_modes(text: str) -> tuple[str, ...]:
         if mode not in MODES:
             raise UsageError(f"There is no mode '{mode}'. {nearest(mode, MODES, 'modes')}")
     return modes
+
+
+def parse_start_method(text: str) -> str:
+    if (word := text.strip().lower()) not in START_METHODS:
+        hint = nearest(word, START_METHODS, "start methods")
+        raise UsageError(f"There is no start method '{text}'. {hint}")
+    return word
 
 
 def parse_devices(text: str) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ class Recipe:
     load: Load = field(default_factory=Load)
     intra_op: int = 1
     share_weights: bool = False
+    start_method: str = "spawn"
     background: Target | None = None
 
     @property
@@ -74,6 +75,7 @@ def read_request(
     pythons: Sequence[str] = (),
     max_p99: str | None = None,
     share_weights: bool = False,
+    start_method: str = "spawn",
     background: str | None = None,
     ray: str | None = None,
     ray_cpus: float | None = None,
@@ -94,6 +96,7 @@ def read_request(
             load=options.parse_load(load),
             intra_op=intra_op,
             share_weights=share_weights,
+            start_method=options.parse_start_method(start_method),
             background=None if background is None else find_workload(background),
         )
         for python in dict.fromkeys(map(options.find_python, pythons)) or [sys.executable]

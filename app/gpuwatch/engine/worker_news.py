@@ -30,6 +30,8 @@ class WorkerNews:
                 self._warn(f"Only a step's first {MAX_PHASES} phase names are timed.")
             case "note":
                 worker.note = message["text"] or None
+            case "unit":
+                self._curve.unit = message["unit"]
             case "predicted":
                 self._curve.predicted_ms = message["step_ms"]
             case "compiling":

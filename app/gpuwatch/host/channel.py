@@ -11,7 +11,7 @@ To a host                               From a host
   trace      a worker, to a file          placed               set-up is over, or the device is new
   quit                                    phase                it met a new phase name
                                           compiling, compiled  with the seconds that it took
-To a rank, and its answer                 note, predicted      see `Hooks`
+To a rank, and its answer                 note, unit, predicted: see `Hooks`
   survey     sizes: those it refuses      traced               its dearest operators, or an error
   progress   progress: collectives begun  failed               its cause and traceback
   (unasked)  collectives: NCCL's seconds

@@ -26,6 +26,9 @@ class Hooks:
     def note(self, text: str) -> None:
         """Say what a long set-up is doing, such as how far a download is. "" clears it."""
 
+    def count_in(self, unit: str) -> None:
+        """For a workload whose unit depends on what it has loaded."""
+
     def predict(self, step_ms: float) -> None:
         """What a step should take, to be shown beside what it does take."""
 

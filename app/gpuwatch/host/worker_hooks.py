@@ -62,5 +62,8 @@ class WorkerHooks(Hooks):
             self._next_note = time.monotonic() + _BETWEEN_NOTES_S if text else 0.0
             self._send("note", text=text[:_LONGEST_NOTE])
 
+    def count_in(self, unit: str) -> None:
+        self._send("unit", unit=unit)
+
     def predict(self, step_ms: float) -> None:
         self._send("predicted", step_ms=float(step_ms))

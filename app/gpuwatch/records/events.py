@@ -125,6 +125,11 @@ class Second:
     nodes: tuple[NodeReading, ...] = ()
     steps: Mapping[int, Steps] = field(default_factory=dict, compare=False)  # by worker
 
+    @property
+    def machines(self) -> tuple[NodeReading, ...]:
+        """The nodes, or else the one machine, which has no name."""
+        return self.nodes or (NodeReading("", self.machine, self.gpus),)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Logged:

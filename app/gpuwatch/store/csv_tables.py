@@ -22,7 +22,7 @@ SESSION_COLUMNS = (
     "time", "elapsed_s", "series", "workers", "worker", "state", "steps", "steps_per_s",
     "items_per_s", "unit", "mean_ms", "p50_ms", "p99_ms", "max_ms", "errors", "cpu_pct",
     "memory_mib", "gpu", "gpu_util_pct", "gpu_mem_mib", "gpu_power_w", *SETTING_NAMES,
-    "phases_ms", "rank",
+    "phases_ms", "rank", "node",
 )  # fmt: skip
 _POINT_FIELDS = tuple(each.name for each in fields(Point))
 _FIRST_REMARK = _POINT_FIELDS.index("error")
@@ -84,16 +84,16 @@ class _SessionRows:
                 self._started = event.time
             elif isinstance(event, SeriesChanged):
                 series = self._redactor.series(event.series)
-                self._settings[series.series] = vars(series) | {"params": _cell(series.params)}
+                self._settings[series.series] = vars(series) | {"params": cell(series.params)}
             elif isinstance(event, Second) and event.rows:
                 yield from self._of_second(event)
 
     def _of_second(self, second: Second) -> Iterator[dict[str, object]]:
         settings = self._settings.get(second.series) or vars(Series(series=second.series))
         shared = settings | time_cells(self._started, second.elapsed_s)
-        cards = {card.index: card for card in second.gpus.gpus}
+        cards = {(n.name, card.index): card for n in second.machines for card in n.gpus.gpus}
         for row in second.rows:
-            card = None if row.gpu is None else cards.get(row.gpu)
+            card = None if row.gpu is None else cards.get((row.node or "", row.gpu))
             yield {
                 **shared,
                 **vars(row),
@@ -128,7 +128,7 @@ def write_rows(
     table = csv.writer(file)
     if with_header:
         table.writerow(columns)
-    table.writerows([_cell(row[column]) for column in columns] for row in rows)
+    table.writerows([cell(row[column]) for column in columns] for row in rows)
 
 
 def time_cells(started: datetime, elapsed_s: float) -> dict[str, object]:
@@ -146,10 +146,10 @@ def has_header_of(start: bytes, columns: Sequence[str]) -> bool:
 
 
 def _rounded(figures: Mapping[str, float] | None) -> dict[str, object] | None:
-    return {name: _cell(value) for name, value in figures.items()} if figures else None
+    return {name: cell(value) for name, value in figures.items()} if figures else None
 
 
-def _cell(value: object) -> object:
+def cell(value: object) -> object:
     if value is None or type(value) is int:
         return value
     if isinstance(value, float):

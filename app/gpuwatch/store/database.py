@@ -133,7 +133,7 @@ class Database:
             if not isinstance(row[name], _TYPES.get(declared, object)):
                 raise ValueError(f"{table}.{name} holds a value of the wrong type")
             if name in schema.JSON_COLUMNS:
-                decoders.append((name, json.loads))
+                decoders.append((name, _collection))
             elif name in schema.BOOL_COLUMNS:
                 decoders.append((name, bool))
             elif declared == "TEXT" and isinstance(row[name], bytes):  # it is not valid Unicode
@@ -205,3 +205,9 @@ def _why(error: Exception) -> str:
     """Python's own words would mean nothing to the reader."""
     plain = isinstance(error, sqlite3.Error | OSError) or type(error) is ValueError
     return str(error)[:80] if plain else "a record is unreadable"
+
+
+def _collection(text: str) -> object:
+    if not isinstance(value := json.loads(text), dict | list):
+        raise ValueError("a JSON cell holds no object or list")
+    return value

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TextIO
 
 from gpuwatch.records.events import Event, Second, SessionStarted
+from gpuwatch.records.readings import NodeReading
 from gpuwatch.store.csv_tables import time_cells, write_rows
 
 _OF_A_CARD = (
@@ -16,7 +17,7 @@ _OF_A_CARD = (
 )  # fmt: skip
 DEVICE_COLUMNS = (
     "time", "elapsed_s", "series", "workers", "gpu", *(f"gpu_{name}" for name in _OF_A_CARD),
-    "cpu_pct", "cores", "quota_cores", "core_pct", "ram_used_mib", "ram_total_mib",
+    "cpu_pct", "cores", "quota_cores", "core_pct", "ram_used_mib", "ram_total_mib", "node",
 )  # fmt: skip
 _NO_CARD = dict.fromkeys(DEVICE_COLUMNS)
 
@@ -31,19 +32,25 @@ def _rows(events: Iterable[Event]) -> Iterator[dict[str, object]]:
         if isinstance(event, SessionStarted):
             started = event.time
         elif isinstance(event, Second):
-            shared = {
-                **_NO_CARD,
-                **time_cells(started, event.elapsed_s),
-                **vars(event.machine),
-                "core_pct": event.machine.core_pct or None,
-                "series": event.series,
-                "workers": event.workers,
-            }
-            if not event.gpus.gpus:
-                yield shared
-            for card in event.gpus.gpus:
-                readings = {f"gpu_{name}": getattr(card, name) for name in _OF_A_CARD}
-                yield shared | readings | {"gpu": card.index, "gpu_energy_j": _exact(card.energy_j)}
+            for node in event.machines:
+                yield from _node_rows(started, event, node)
+
+
+def _node_rows(started: datetime, second: Second, node: NodeReading) -> Iterator[dict[str, object]]:
+    shared = {
+        **_NO_CARD,
+        **time_cells(started, second.elapsed_s),
+        **vars(node.machine),
+        "core_pct": node.machine.core_pct or None,
+        "series": second.series,
+        "workers": second.workers,
+        "node": node.name,
+    }
+    if not node.gpus.gpus:
+        yield shared
+    for card in node.gpus.gpus:
+        readings = {f"gpu_{name}": getattr(card, name) for name in _OF_A_CARD}
+        yield shared | readings | {"gpu": card.index, "gpu_energy_j": _exact(card.energy_j)}
 
 
 def _exact(energy_j: float | None) -> str | None:

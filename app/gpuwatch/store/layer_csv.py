@@ -30,6 +30,8 @@ class LayerCsv:
                     f"--csv: {path} exists, and is not a layer profile that may be replaced. "
                     "Give another name, or remove it."
                 )
+            if self._created:
+                path.touch(mode=0o600)
             self._file = path.open("a", encoding="utf-8", newline="")
 
     def close(self, profile: LayerProfile) -> bool:

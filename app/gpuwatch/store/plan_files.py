@@ -39,6 +39,7 @@ def write_plan_files(saved: SavedPlan, profile: Path, plan: Path | None, dot: Pa
                     continue
                 draft = _real(output.path).with_name(f".gpuwatch-{os.getpid()}-{number}.part")
                 with draft.open("x", encoding="utf-8") as file:
+                    draft.chmod(0o600)
                     drafts.append((output, draft))
                     file.write(output.text)
                 if output.path.exists():

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args
 from gpuwatch.records import events
 from gpuwatch.records.events import Event, Second, SeriesChanged, WorkerRow
 from gpuwatch.records.evidence import TimeSplit
-from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading
+from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport, MachineReading, NodeReading
 from gpuwatch.records.results import Limit, LimitKind, Point, PointStatus, Series, Usl
 from gpuwatch.records.steps import Steps
 from gpuwatch.store import schema
@@ -52,6 +52,7 @@ class Reader:
     def __init__(self, database: Database, *, with_steps: bool = True) -> None:
         self.series: dict[int, Series] = {}
         self._database = database
+        self._cards: dict[int, Row] = {}
         self._with_steps = with_steps
         builders: list[Callable[[Row], Any]] = [_rare, self._answer, self._second]
         self._builders = dict(zip(LOGS, builders, strict=True))
@@ -118,18 +119,33 @@ class Reader:
 
     def _second(self, second: Row) -> Second:
         select, where = self._database.select, ("WHERE second = ?", second["id"])
-        machine = select("machine_readings", *where)[0]
-        gpus = GpuReport(problem="The cards' readings of this second are damaged.")
-        with self._database.reading():
-            cards = map(_gpu_reading, select("gpu_readings", *where))
-            gpus = GpuReport(tuple(cards), machine["gpu_problem"], machine["gpu_driver"])
+        nodes = [self._node(row) for row in select("machine_readings", *where)]
         parts = {
-            "machine": _build(MachineReading, machine | {"core_pct": (*machine["core_pct"],)}),
-            "gpus": gpus,
+            "machine": nodes[0].machine,
+            "gpus": nodes[0].gpus,
+            "nodes": tuple(node for node in nodes if node.name),
             "rows": tuple(map(_worker_row, select("worker_rows", *where))),
             "steps": self.steps(second["id"]) if self._with_steps else {},
         }
         return _build(Second, second | parts)
+
+    def _node(self, row: Row) -> NodeReading:
+        where = ("WHERE second = ? AND node = ?", row["second"], row["node"])
+        gpus = GpuReport(problem="The cards' readings of this second are damaged.")
+        with self._database.reading():
+            cards = map(self._gpu_reading, self._database.select("gpu_readings", *where))
+            gpus = GpuReport(tuple(cards), row["gpu_problem"], row["gpu_driver"])
+        machine = _build(MachineReading, row | {"core_pct": (*row["core_pct"],)})
+        return NodeReading(row.get("node_name") or "", machine, gpus)
+
+    def _gpu_reading(self, row: Row) -> GpuReading:
+        if row.get("processes") is not None:
+            row["processes"] = tuple(_build(GpuProcess, each) for each in row["processes"])
+        if card := row.get("card"):  # or else the row has the card's name and UUID itself
+            if card not in self._cards:
+                (self._cards[card],) = self._database.select("cards", "WHERE id = ?", card)
+            row |= self._cards[card]
+        return _build(GpuReading, row | {"index": row["gpu"]})
 
 
 def _rare(row: Row) -> Any:
@@ -147,12 +163,6 @@ def _build(kind: type[_Record], values: Row) -> _Record:
 def _unprefixed(kind: type[_Record], row: Row, prefix: str) -> _Record | None:
     values = {name.removeprefix(prefix): row[name] for name in row if name.startswith(prefix)}
     return None if None in values.values() else _build(kind, values)
-
-
-def _gpu_reading(row: Row) -> GpuReading:
-    if row.get("processes") is not None:
-        row["processes"] = tuple(_build(GpuProcess, each) for each in row["processes"])
-    return _build(GpuReading, row | {"index": row["gpu"]})
 
 
 def _worker_row(row: Row) -> WorkerRow:

@@ -66,13 +66,15 @@ CREATE TABLE machine_readings (
     PRIMARY KEY (second, node)
 ) WITHOUT ROWID;
 
+CREATE TABLE cards (id INTEGER PRIMARY KEY, uuid TEXT, name TEXT);
 CREATE TABLE gpu_readings (
     second INTEGER NOT NULL REFERENCES seconds, node INTEGER NOT NULL DEFAULT 0,
-    gpu INTEGER NOT NULL, uuid TEXT, name TEXT, status TEXT NOT NULL, age_s REAL NOT NULL,
+    gpu INTEGER NOT NULL, status TEXT NOT NULL, age_s REAL NOT NULL,
     util_pct REAL, mem_mib REAL, mem_total_mib REAL, power_w REAL, power_limit_w REAL,
     energy_j REAL, temp_c REAL, clock_mhz REAL, throttled INTEGER, clock_events INTEGER,
     max_clock_mhz REAL, mem_clock_mhz REAL,
     sm_pct REAL, occupancy_pct REAL, tensor_pct REAL, dram_pct REAL, processes TEXT,
+    card INTEGER REFERENCES cards,
     PRIMARY KEY (second, node, gpu)
 ) WITHOUT ROWID;
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,12 +14,13 @@ import numpy as np
 
 from gpuwatch.records.events import Event, Second
 from gpuwatch.records.steps import DEVICE, DEVICE_WAIT, PHASE_PREFIX, QUEUE, UNKNOWN_NS, Steps
+from gpuwatch.store.csv_tables import cell
 from gpuwatch.store.database import Database
 from gpuwatch.store.number_cells import as_csv, chosen, fixed_point
 
 STEP_COLUMNS = (
-    "series", "workers", "worker", "rank", "sampled", "weight", "step", "start_s", "end_s",
-    "latency_ms", "items", "warm", "queue_ms", "device_ms", "device_wait_ms",
+    "series", "workers", "worker", "rank", "node", "sampled", "weight", "step", "start_s",
+    "end_s", "latency_ms", "items", "warm", "queue_ms", "device_ms", "device_wait_ms",
 )  # fmt: skip
 _BATCH_CELLS = 200_000
 _NS_IN_MS, _NS_IN_S = 6, 9  # as powers of ten
@@ -51,16 +53,23 @@ def _batches(events: Iterable[Event], rows: int) -> Iterator[list[_Block]]:
     batch: list[_Block] = []
     room = rows
     for second in (event for event in events if isinstance(event, Second)):
-        ranks = {row.worker: row.rank for row in second.rows if row.rank is not None}
+        places = {row.worker: _place_cells(row.rank, row.node) for row in second.rows}
         for worker, steps in second.steps.items():
             weight = f"true,{steps.count / len(steps)!r}" if steps.sampled else "false,1"
-            cells = f"{second.series},{second.workers},{worker},{ranks.get(worker, '')},{weight}"
+            cells = f"{second.series},{second.workers},{worker},{places.get(worker, ',')},{weight}"
             batch.append(_Block(cells, steps))
             if (room := room - len(steps)) <= 0:
                 yield batch
                 batch, room = [], rows
     if batch:
         yield batch
+
+
+@functools.lru_cache(maxsize=4096)
+def _place_cells(rank: int | None, node: str | None) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow([rank, cell(node)])
+    return text.getvalue().encode("ascii", "backslashreplace").decode()
 
 
 def _rows(batch: Sequence[_Block], durations: Sequence[str]) -> bytes:

@@ -14,6 +14,7 @@ from typing import Any
 from gpuwatch.analysis.secrets import Redactor
 from gpuwatch.records import events
 from gpuwatch.records.events import Event, Logged, Second, SeriesChanged
+from gpuwatch.records.readings import GpuReport, MachineReading
 from gpuwatch.records.results import Series
 from gpuwatch.store import schema
 from gpuwatch.store.blocks import pack
@@ -33,6 +34,7 @@ class SessionWriter:
         self._path = path
         self._database: sqlite3.Connection | None = None
         self._series: dict[int, Series] = {}
+        self._cards: dict[tuple[str | None, str | None], int | None] = {}
         self._output_characters = 0
         self._redactor = Redactor(os.environ)
 
@@ -128,18 +130,10 @@ class SessionWriter:
     def _write_second(self, second: Second) -> None:
         names = ("elapsed_s", "seconds", "series", "workers", "gpu")
         key = {"second": self._insert("seconds", {name: getattr(second, name) for name in names})}
-        self._insert(
-            "machine_readings",
-            key
-            | vars(second.machine)
-            | {"core_pct": bytes(round(min(max(pct, 0), 100)) for pct in second.machine.core_pct)}
-            | {"gpu_driver": second.gpus.driver, "gpu_problem": second.gpus.problem},
-        )
-        for card in second.gpus.gpus:
-            reading = dict(vars(card))
-            if card.processes:
-                reading["processes"] = self._redactor.everywhere((*map(vars, card.processes),))
-            self._insert("gpu_readings", key | {"gpu": reading.pop("index")} | reading)
+        for number, node in enumerate(second.nodes):
+            self._write_node(key | {"node": number}, node.name, node.machine, node.gpus)
+        if not second.nodes:
+            self._write_node(key, None, second.machine, second.gpus)
         for row in second.rows:
             fields = dict(vars(row))
             split = fields.pop("split")
@@ -148,6 +142,29 @@ class SessionWriter:
             self._insert("worker_rows", key | fields)
         for worker, steps in second.steps.items():
             self._insert("step_blocks", key | {"worker": worker} | vars(pack(steps)))
+
+    def _write_node(
+        self, key: dict[str, Any], name: str | None, machine: MachineReading, gpus: GpuReport
+    ) -> None:
+        self._insert(
+            "machine_readings",
+            key
+            | vars(machine)
+            | {"core_pct": bytes(round(min(max(pct, 0), 100)) for pct in machine.core_pct)}
+            | {"gpu_driver": gpus.driver, "gpu_problem": gpus.problem, "node_name": name},
+        )
+        for card in gpus.gpus:
+            reading = dict(vars(card))
+            identity = (reading.pop("uuid"), reading.pop("name"))
+            if identity not in self._cards:
+                self._cards[identity] = self._insert(
+                    "cards", {"uuid": card.uuid, "name": card.name}
+                )
+            if card.processes:
+                known = (_without_unknowns(vars(each)) for each in card.processes)
+                reading["processes"] = self._redactor.everywhere((*known,))
+            place = {"gpu": reading.pop("index"), "card": self._cards[identity]}
+            self._insert("gpu_readings", key | place | reading)
 
     def _insert(self, table: str, row: Mapping[str, Any], verb: str = "INSERT") -> int | None:
         assert self._database
@@ -163,6 +180,10 @@ def _storable(value: Any) -> Any:
     if isinstance(value, str) and _SURROGATE.search(value):
         return value.encode(errors="surrogatepass")
     return value
+
+
+def _without_unknowns(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _settings(series: Series) -> dict[str, Any]:
