@@ -7,6 +7,8 @@ import statistics
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
+
 from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99
 from gpuwatch.analysis.windows import Window, WorkDone
 from gpuwatch.records.steps import Steps
@@ -63,8 +65,9 @@ class Visit:
         if not any(work.has_step_by(known_ns) for work in self._work.values()):
             return
         window = Window(seconds=seconds)
-        for work in self._work.values():
-            work.credit(window, known_ns)
+        parts = [part for work in self._work.values() for part in work.credit(window, known_ns)]
+        if parts:
+            window.latency.add(np.concatenate(parts))
         self._edge_ns = known_ns
         self._keep(window)
 

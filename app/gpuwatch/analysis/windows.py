@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuwatch.analysis.histogram import Histogram
-from gpuwatch.records.steps import Floats, Steps
+from gpuwatch.records.steps import Ints, Steps
 
 
 @dataclass
@@ -55,57 +57,90 @@ class Window:
         return total
 
 
+class _Progress(NamedTuple):
+    time_ns: float
+    steps: float
+    items: float
+
+
 class WorkDone:
     """One worker's steps and items up to any moment, rising evenly through each step."""
 
     def __init__(self, from_ns: int) -> None:
         self._from_ns = from_ns
-        self._knots: list[Floats] = []  # rows: time, steps, items
-        self._items = 0.0
-        self._next_ordinal: int | None = None
-        self._credited: tuple[float, float] | None = None
-        self._uncounted: list[Steps] = []
+        self._pending: deque[Steps] = deque()  # each is kept until all its steps have ended
+        self._before: _Progress | None = None  # at the end of the steps before those
+        self._credited: _Progress | None = None
         self._counted_to_ns = from_ns
 
     def add(self, steps: Steps) -> None:
-        if self._next_ordinal is None:
-            self._next_ordinal = int(steps.ordinal[0])
-        skipped = np.diff(steps.ordinal, prepend=self._next_ordinal - 1) - 1
-        items_after = self._items + np.cumsum(steps.items + skipped * steps.items.mean())
-        knots = np.empty((3, 2 * len(steps)))
-        knots[:, 0::2] = steps.start_ns, steps.ordinal, items_after - steps.items
-        knots[:, 1::2] = steps.end_ns, steps.ordinal + 1, items_after
-        self._knots.append(knots)
-        self._items, self._next_ordinal = float(items_after[-1]), int(steps.ordinal[-1]) + 1
-        self._uncounted.append(steps)
+        self._pending.append(steps)
 
     def has_step_by(self, edge_ns: int) -> bool:
-        return any(
-            bool(((steps.end_ns > self._counted_to_ns) & (steps.end_ns <= edge_ns)).any())
-            for steps in self._uncounted
-        )
+        spans = (self._ended(steps, edge_ns) for steps in self._pending)
+        return any(span.stop > span.start for span in spans)
 
-    def credit(self, window: Window, edge_ns: int) -> None:
-        """Give the window all that was done up to its edge and is not yet credited."""
-        if not self._knots:
-            return
-        knots = np.concatenate(self._knots, axis=1)
-        before = self._credited or _at(knots, self._from_ns)
-        self._credited = after = _at(knots, edge_ns)
-        window.steps += after[0] - before[0]
-        window.items += after[1] - before[1]
-        self._knots = [knots[:, max(0, int(np.searchsorted(knots[0], edge_ns)) - 1) :]]
-        for steps in self._uncounted:
-            ended = (steps.end_ns > self._counted_to_ns) & (steps.end_ns <= edge_ns) & steps.warm
-            weight = round(steps.count / len(steps))
-            window.latency.add(steps.latency_ns[ended], weight)
-            window.service_ns += float((steps.end_ns - steps.start_ns)[ended].sum()) * weight
-            window.add_phases(steps.phase_totals_ns(ended), weight)
-            window.sampled |= steps.sampled
-        self._uncounted = [steps for steps in self._uncounted if steps.end_ns[-1] > edge_ns]
+    def _ended(self, steps: Steps, edge_ns: int) -> slice:
+        return slice(*steps.end_ns.searchsorted((self._counted_to_ns, edge_ns), "right").tolist())
+
+    def credit(self, window: Window, edge_ns: int) -> list[Ints]:
+        """Give the window all that was done up to its edge and is not yet credited.
+
+        Gives the latencies to add to it: adding all workers' at once is far cheaper.
+        """
+        if not self._pending:
+            return []
+        latencies = [self._tally(window, steps, edge_ns) for steps in self._pending]
+        before = self._credited or self._advance(self._from_ns)
+        self._credited = after = self._advance(edge_ns)
+        window.steps += after.steps - before.steps
+        window.items += after.items - before.items
         self._counted_to_ns = edge_ns
+        return [each for each in latencies if each is not None]
+
+    def _tally(self, window: Window, steps: Steps, edge_ns: int) -> Ints | None:
+        span = self._ended(steps, edge_ns)
+        if span.start == span.stop:
+            return None
+        ended: slice | Ints = span
+        if not steps.warm[span].all():
+            ended = np.flatnonzero(steps.warm[span]) + span.start
+        weight = round(steps.count / len(steps))
+        window.service_ns += float((steps.end_ns - steps.start_ns)[ended].sum()) * weight
+        window.add_phases(steps.phase_totals_ns(ended), weight)
+        window.sampled |= steps.sampled
+        if weight == 1:
+            return steps.latency_ns[ended]
+        window.latency.add(steps.latency_ns[ended], weight)
+        return None
+
+    def _advance(self, time_ns: int) -> _Progress:
+        """The progress at a moment, after which no earlier one can be asked for."""
+        while self._pending:
+            steps = self._pending[0]
+            before = self._before or _Progress(steps.start_ns[0], int(steps.ordinal[0]), 0.0)
+            ended = int(steps.end_ns.searchsorted(time_ns, "right"))
+            last = _after(steps, ended - 1, before) if ended else before
+            if ended == len(steps):
+                self._before = last
+                self._pending.popleft()
+                continue
+            end = _after(steps, ended, before)
+            start = _Progress(steps.start_ns[ended], end.steps - 1, end.items - steps.items[ended])
+            # Steps that a sample left out are spread over the gap before the next one.
+            return _between(time_ns, *((start, end) if time_ns > start.time_ns else (last, start)))
+        assert self._before
+        return self._before
 
 
-def _at(knots: Floats, time_ns: int) -> tuple[float, float]:
-    times, steps, items = knots
-    return float(np.interp(time_ns, times, steps)), float(np.interp(time_ns, times, items))
+def _after(steps: Steps, at: int, before: _Progress) -> _Progress:
+    done = int(steps.ordinal[at]) + 1
+    items = float(steps.items[: at + 1].sum())
+    if left_out := done - before.steps - (at + 1):
+        items += left_out * float(steps.items.mean())
+    return _Progress(int(steps.end_ns[at]), done, before.items + items)
+
+
+def _between(time_ns: int, first: _Progress, second: _Progress) -> _Progress:
+    share = min(max((time_ns - first.time_ns) / max(second.time_ns - first.time_ns, 1), 0.0), 1.0)
+    return _Progress(*(float(a + share * (b - a)) for a, b in zip(first, second, strict=True)))

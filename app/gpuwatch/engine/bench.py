@@ -15,6 +15,7 @@ from gpuwatch.records.events import Roster, Second, SeriesChanged, WorkerStatus
 from gpuwatch.records.readings import NodeReading
 from gpuwatch.sensors.gpus import first_visible
 
+_SETTLED_S = 3.0
 _CLOSING_POLL_S = 0.02
 # A process in an uninterruptible call cannot be killed, and must not keep gpuwatch from ending.
 _CLOSING_LIMIT_NS = 2_000_000_000
@@ -53,6 +54,11 @@ class Bench:
         worker.trace_path = path
         worker.host.send("trace", worker=worker.number, path=str(path))
         self.publish_roster()
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether one tick a second will do, which takes a third of the CPU."""
+        return self.meter.measured_s >= _SETTLED_S and self.crew.is_calm
 
     def tick(self) -> None:
         crew, read_ns = self.crew, self._rig.now_ns()

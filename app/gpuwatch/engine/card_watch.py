@@ -30,17 +30,19 @@ class CardWatch:
         return self.readings > 0 or not self._expects_gpu
 
     def read(self, report: GpuReport, background: Background | None) -> None:
-        one_for_each_card = {each.gpu_uuid: each for each in self._workers}.values()
-        cards = list(dict.fromkeys(filter(None, (each.gpu(report) for each in one_for_each_card))))
+        ours = [*self._workers, *([background.worker] if background else [])]
+        one_for_each_card = {each.gpu_uuid: each for each in reversed(ours)}
+        by_uuid = {uuid: each.gpu(report) for uuid, each in one_for_each_card.items()}
+        measured = (by_uuid[each.gpu_uuid] for each in self._workers)
+        cards = list({id(card): card for card in measured if card}.values())
         self._expects_gpu = any(card.status == "ok" for card in cards)
         read_at = time.monotonic() - max((card.age_s for card in cards), default=0.0)
         if not self._expects_gpu or read_at < self._began + _GPU_LAG_S:
             return
         seen, util_pct, mem_mib = self.seen, _total(cards, "util_pct"), _total(cards, "mem_mib")
         throttled = [card.throttled for card in cards if card.throttled is not None]
-        ours = [*self._workers, *([background.worker] if background else [])]
-        hosts = Counter(card for _, card in {(each.host, each.gpu(report)) for each in ours})
-        foreign = [_foreign_processes(card, hosts[card]) for card in cards]
+        hosts = Counter(card for _, card in {(w.host, id(by_uuid[w.gpu_uuid])) for w in ours})
+        foreign = [_foreign_processes(card, hosts[id(card)]) for card in cards]
         self.readings += 1
         self.seen = replace(
             seen,

@@ -102,11 +102,16 @@ class Engine:
         next_second_s = 1.0
         try:
             while not self.stopping:
+                asked_anew = self._woken.is_set()
                 self._woken.clear()
                 if self._bench and not self.bench:
                     await self._close_bench()
                     continue
                 bench = self._bring_into_line()
+                is_due = self.eager or asked_anew or self.rig.elapsed_s() >= next_second_s
+                if not is_due and bench.is_calm:
+                    await self._rest()
+                    continue
                 bench.tick()
                 if (now_s := self.rig.elapsed_s()) >= next_second_s:
                     next_second_s = math.floor(now_s + 0.5) + 1

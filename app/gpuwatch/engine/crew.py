@@ -18,9 +18,11 @@ from gpuwatch.engine.worker import STALL_STEPS, Failure, WorkerHandle
 from gpuwatch.engine.worker_news import WorkerNews
 from gpuwatch.host import rendezvous
 from gpuwatch.host.channel import Message
+from gpuwatch.host.ring import CAPACITY
 from gpuwatch.records.events import Level
 
 _STARVED_NS = 250_000_000
+_STEP_NS_THAT_FILLS_A_RING = 2_000_000_000 // CAPACITY
 
 
 class Crew:
@@ -42,6 +44,7 @@ class Crew:
         self._leavers = Leavers(rig, steps_take_turns=curve.recipe.load.kind == "serial")
         self._step_ns, self._step_workers = 0, 1
         self._warm_up_step_ns = 0
+        self._stirred = False
         self.restart_arrivals()
 
     @property
@@ -52,6 +55,14 @@ class Crew:
     def expected_step_ns(self) -> int:
         """At worst, more workers make each step longer in proportion."""
         return int(self._step_ns * max(1.0, len(self.staying) / self._step_workers))
+
+    @property
+    def is_calm(self) -> bool:
+        """No host has spoken or died since the last tick, and no ring would soon overflow."""
+        if self._stirred or self._group or self.failures:
+            return False
+        roomy = all(each.step_ns > _STEP_NS_THAT_FILLS_A_RING for each in self.workers)
+        return roomy and not any(host.exit_cause() for host in self.fleet.hosts)
 
     def resize(self, count: int) -> None:
         """Workers in trouble go first, and then the newest."""
@@ -106,6 +117,7 @@ class Crew:
 
     def tick(self) -> None:
         """Read the rings, and bring hosts and states up to date."""
+        self._stirred = False
         self.fleet.tend()
         for host in self._leavers.press(self.workers, self.expected_step_ns):
             text = "A removed thread would not end, so the other threads were restarted."
@@ -172,6 +184,7 @@ class Crew:
                 self.fleet.rendezvous.set_seat(worker.index, rendezvous.ABSENT)
 
     def _on_message(self, worker: WorkerHandle, message: Message) -> None:
+        self._stirred = True
         if self.background and worker is self.background.worker:
             self.background.hear(message)
         elif message["kind"] == "failed":

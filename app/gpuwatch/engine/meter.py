@@ -27,6 +27,11 @@ class Meter:
     def has_enough(self) -> bool:
         return self._stay is not None and self._stay.has_enough
 
+    @property
+    def measured_s(self) -> float:
+        """How long the present visit has lasted."""
+        return (self._rig.now_ns() - self._stay.start_ns) / 1e9 if self._stay else 0.0
+
     def restart(self, length_s: float | None = None) -> None:
         """End the visit. The next begins once the workers are settled."""
         self.end_visit()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -58,8 +59,7 @@ class RowBook:
         shared_host = threads and sum(not worker.ended for worker in self._accounts) > 1
         for worker, account in self._accounts.items():
             steps = Steps.join(account.parts) if account.parts else None
-            row = self._row(worker, account, steps, gpus, shared_host)
-            rows.append(_with_latencies(row, steps) if steps else row)
+            rows.append(self._row(worker, account, steps, gpus, shared_host))
             if steps:
                 steps_by_worker[worker.number] = steps.sample(MAX_KEPT_STEPS)
             account.parts, account.errors = [], 0
@@ -89,6 +89,7 @@ class RowBook:
             split=self._split(worker, account, steps),
             rank=worker.rank,
             node=worker.node.name if worker.node else None,
+            **_latencies(steps),
         )
 
     def _pace(self, worker: WorkerHandle, account: _Account, steps: Steps | None) -> float | None:
@@ -140,14 +141,15 @@ class RowBook:
         return (latest[0] - earliest[0]).split(latest[1] - earliest[1])
 
 
-def _with_latencies(row: WorkerRow, steps: Steps) -> WorkerRow:
-    ordered_ms = np.sort(steps.latency_ns) / 1e6
-    phases_ns = steps.phase_totals_ns()
-    return replace(
-        row,
-        phases_ms={name: round(ns / len(steps) / 1e6, 4) for name, ns in phases_ns.items()} or None,
-        mean_ms=float(ordered_ms.mean()),
-        p50_ms=float(ordered_ms[rank_of(0.5, len(steps))]),
-        p99_ms=float(ordered_ms[rank_of(0.99, len(steps))]),
-        max_ms=float(ordered_ms[-1]),
-    )
+def _latencies(steps: Steps | None) -> dict[str, Any]:
+    if steps is None:
+        return {}
+    ordered_ns, count = np.sort(steps.latency_ns), len(steps)
+    phases_ms = {name: round(ns / count / 1e6, 4) for name, ns in steps.phase_totals_ns().items()}
+    return {
+        "mean_ms": int(ordered_ns.sum()) / count / 1e6,
+        "p50_ms": int(ordered_ns[rank_of(0.5, count)]) / 1e6,
+        "p99_ms": int(ordered_ns[rank_of(0.99, count)]) / 1e6,
+        "max_ms": int(ordered_ns[-1]) / 1e6,
+        "phases_ms": phases_ms or None,
+    }

@@ -96,11 +96,12 @@ class WorkerHandle:
         if steps := self.ring.take():
             self.fresh.append(steps)
             took_ns = steps.end_ns - steps.start_ns
-            self.step_ns = int(took_ns.mean() if steps.warm[0] else took_ns[-1])
+            self.step_ns = int(took_ns.sum() // len(steps) if steps.warm[0] else took_ns[-1])
             if self.rank is not None and self.node is None:  # there, peers meet in a collective
                 self._count_gaps(steps)
-            slowest_ns = int(took_ns[~steps.warm].max(initial=0))
-            self.slowest_warm_up_ns = max(self.slowest_warm_up_ns, slowest_ns)
+            if not steps.warm[0]:
+                slowest_ns = int(took_ns[~steps.warm].max())
+                self.slowest_warm_up_ns = max(self.slowest_warm_up_ns, slowest_ns)
         self.step_start_ns = self.ring.next_start_ns
         self.warm_since_ns = self.ring.warm_since_ns
         self._paused = self.ring.paused
@@ -113,8 +114,11 @@ class WorkerHandle:
 
     def usage(self, threads: ThreadWatcher | ClusterMeters, *, fixed_rate: bool) -> ThreadUsage:
         """Under a fixed rate, a rank's time between steps is a wait for the next arrival."""
+        usage = threads.usage(self.tid) if self.tid else ThreadUsage()
+        if self.rank is None:
+            return usage
         return replace(
-            threads.usage(self.tid) if self.tid else ThreadUsage(),
+            usage,
             peer_wait_s=0.0 if fixed_rate else self.between_steps_s,
             device_collective_s=self.device_collective_s,
         )

@@ -53,8 +53,12 @@ class ThreadUsage:
         return self._combine(other, operator.sub)
 
     def _combine(self, other: ThreadUsage, operation: _Operation) -> ThreadUsage:
-        theirs = vars(other)
-        return ThreadUsage(**{n: operation(mine, theirs[n]) for n, mine in vars(self).items()})
+        mine = vars(self)
+        combined = object.__new__(ThreadUsage)  # a frozen __init__ takes five times as long
+        vars(combined).update(
+            zip(mine, map(operation, mine.values(), vars(other).values()), strict=True)
+        )
+        return combined
 
     @property
     def blocked_samples(self) -> int:

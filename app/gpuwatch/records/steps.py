@@ -16,6 +16,7 @@ QUEUE = "queue_ns"  # from the arrival to the start
 DEVICE_WAIT = "device_wait_ns"  # from the last launch to the end
 DEVICE = "device_ns"  # between CUDA events around the step
 PHASE_PREFIX = "phase:"
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +53,10 @@ class Steps:
             return 0.0
         return float(self.durations[duration].clip(0).sum()) * self.count / len(self)
 
-    def phase_totals_ns(self, where: NDArray[np.bool_] | None = None) -> dict[str, float]:
+    def phase_totals_ns(self, where: slice | Ints = _ALL) -> dict[str, float]:
         """Of the steps in the columns, or of some of them."""
         return {
-            name.removeprefix(PHASE_PREFIX): float(
-                (column if where is None else column[where]).clip(0).sum()
-            )
+            name.removeprefix(PHASE_PREFIX): float(column[where].clip(0).sum())
             for name, column in self.durations.items()
             if name.startswith(PHASE_PREFIX)
         }

@@ -19,6 +19,7 @@ _FIXED_COLUMNS = 5
 # Digits of noise do not compress, so longer steps are kept in coarser units, to within 0.025%.
 _UNITS_NS = (1, 10, 100, 1000)
 _LEAST_UNITS_IN_A_STEP = 4000
+_NOISE_BYTES, _HEADER_BYTES = 4, 40
 
 
 @dataclass(frozen=True)
@@ -35,22 +36,21 @@ def pack(steps: Steps) -> Block:
     unit_ns = max((each for each in _UNITS_NS if each <= coarsest_ns), default=1)
 
     def in_units(values_ns: Ints) -> Ints:
-        return (values_ns + unit_ns // 2) // unit_ns
+        return (values_ns + unit_ns // 2) // unit_ns if unit_ns > 1 else values_ns
 
     start, end = in_units(steps.start_ns), in_units(steps.end_ns)
     durations = {
         name: np.where(each < 0, 0, in_units(each) + 1) for name, each in steps.durations.items()
     }
-    columns = [
-        np.diff(steps.ordinal, prepend=0),
-        start - np.concatenate([[0], end[:-1]]),
-        end - start,
-        steps.items.view(np.int64),
-        steps.warm.astype(np.int64),
-        *_against_step(durations, end - start).values(),
-    ]
-    table = np.array(columns, dtype="<i8")
-    packed = min(rice.encode(table), _zip(table), key=len)
+    took = end - start
+    columns = [steps.ordinal, start, took, steps.items.view(np.int64), steps.warm]
+    table = np.array([*columns, *_against_step(durations, took).values()], dtype="<i8")
+    table[0, 1:] -= steps.ordinal[:-1]
+    table[1, 1:] -= end[:-1]
+    packed = rice.encode(table)
+    # Only patterns and rare values favour zlib, and trying it takes as long again.
+    if len(packed) > _NOISE_BYTES * len(steps) * (1 + len(durations)) + _HEADER_BYTES:
+        packed = min(packed, _zip(table), key=len)
     names = json.dumps(list(steps.durations), separators=(",", ":"))
     return Block(steps.count, len(steps), unit_ns, names, packed)
 

@@ -24,13 +24,17 @@ def encode(columns: Ints) -> bytes:
     kept = columns.shape[1]
     header = columns[:_FROM_ZERO, 0].tolist()
     lows, highs = [], []
+    constant = (columns[:, 1:] == columns[:, -1:]).all(axis=1).tolist()
     for at in range(len(columns)):
+        if constant[at] and (at < _FROM_ZERO or columns[at, 0] == columns[at, -1]):
+            header += [0, int(columns[at, -1]), -1]
+            continue
         basis, centre, offsets = _least_offsets(columns, at)
         if not offsets.any():
             header += [basis, centre, -1]
             continue
         folded = ((offsets << 1) ^ (offsets >> 63)).view(np.uint64)
-        width = min(63, max(0, int(folded.mean()).bit_length() - 1))
+        width = min(63, max(0, int(folded.sum(dtype=float) / kept).bit_length() - 1))
         header += [basis, centre, width]
         lows.append((folded[:, None] >> _BITS[:width] & _WEIGHTS[0]).astype(np.uint8).ravel())
         highs.append((folded >> _BITS[width]).astype(np.int64))
@@ -79,7 +83,7 @@ def _least_offsets(columns: Ints, at: int) -> tuple[int, int, Ints]:
     offsets = ways - centres[:, None]
     if at < _FROM_ZERO:
         offsets[:, 0] = 0
-    best = int(np.abs(offsets.astype(float)).sum(axis=1).argmin())
+    best = int(np.abs(offsets.astype(float)).sum(axis=1).argmin()) if bases else 0
     return best, int(centres[best]), offsets[best]
 
 

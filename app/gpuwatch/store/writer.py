@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -26,6 +27,7 @@ _OUR_OWN_WORDS = ("mode", "level")  # even if a weak password happens to be one
 _KIND_NAMES = {kind: name for name, kind in schema.EVENT_KINDS.items()}
 _WAIT_FOR_READERS_S = 600
 _PAGE_BYTES = 8192  # blocks of steps leave up to a fifth of a smaller page empty
+_PLAIN = {int, float, type(None), bytes, bool}
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -168,8 +170,13 @@ class SessionWriter:
 
     def _insert(self, table: str, row: Mapping[str, Any], verb: str = "INSERT") -> int | None:
         assert self._database
-        statement = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
-        return self._database.execute(statement, [*map(_storable, row.values())]).lastrowid
+        values = [each if type(each) in _PLAIN else _storable(each) for each in row.values()]
+        return self._database.execute(_statement(verb, table, tuple(row)), values).lastrowid
+
+
+@functools.cache
+def _statement(verb: str, table: str, columns: tuple[str, ...]) -> str:
+    return f"{verb} INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
 def _storable(value: Any) -> Any:
