@@ -35,6 +35,8 @@ class Curve:
     predicted_ms: float | None = None
     refusal: str | None = None  # the latest failure, if the request was at fault
     refused_sizes: dict[int, str] | None = None  # of a group, with why; None until a rank has said
+    has_forked: bool = False
+    preload_failed: bool = False
     twin: Curve | None = None  # the same settings, with a background job or without
     published: Series | None = None
     _tallies: dict[int, Tally] = field(default_factory=dict)
@@ -50,6 +52,12 @@ class Curve:
     @property
     def is_group(self) -> bool:
         return self.recipe.mode == "rank"
+
+    @property
+    def start_method(self) -> str:
+        """What happened, which may not be what was asked for."""
+        can_preload = self.recipe.mode == "process" and not self.preload_failed
+        return self.recipe.start_method if can_preload else "spawn"
 
     @property
     def points(self) -> tuple[Point, ...]:
@@ -106,7 +114,7 @@ class Curve:
             share_weights=recipe.shares_weights,
             background=recipe.background.label if recipe.background else None,
             compile_s=self.compile_s,
-            start_method="spawn",
+            start_method=self.start_method,
             gil=self.facts.get("gil"),
             unit=self.unit,
             points=points,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.hosts import HostProcess
 from gpuwatch.engine.params import RawParams, alternatives, resolve
+from gpuwatch.engine.preloading import Preloader
 from gpuwatch.engine.remote_host import AnyHost, RemoteHost
 from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.rings import Ring, RingReader
@@ -47,6 +48,7 @@ class Fleet:
         self._lodgers: dict[AnyHost, list[WorkerHandle]] = {}
         self._placing: asyncio.Handle | None = None
         self.paused = False
+        self.preloader = Preloader(curve, rig, self._place_soon)
         shares = curve.recipe.shares_weights
         self._weights_fd = anonymous_file("gpuwatch-weights") if shares else None
         self.guest: WorkerHandle | None = None  # a background job's worker in the threads' host
@@ -104,6 +106,8 @@ class Fleet:
             self._fail([worker], Failure(shortage))
             worker.end()
             return None
+        if not self.preloader.is_ready():
+            return None
         return self._launch(worker, f"worker {worker.number}")
 
     def _awaits_owner_of_weights(self, worker: WorkerHandle) -> bool:
@@ -155,7 +159,8 @@ class Fleet:
             place = (member.rank, member.size) if member else None
             series = self._curve.number
             return rig.cluster.start_host(recipe, series, rig.origin_ns, self._on_message, place)
-        return HostProcess(
+        fork, teach = self.preloader.take_fork(), self.preloader.wants_teacher
+        host = HostProcess(
             recipe,
             list(dict.fromkeys([*([] if member else [worker.asked_device]), *recipe.devices])),
             self.rendezvous.fds,
@@ -163,7 +168,12 @@ class Fleet:
             self._on_message,
             member,
             weights_fd=self._weights_fd,
+            fork=fork,
+            teach=teach,
         )
+        if teach:
+            self.preloader.follow(host)
+        return host
 
     def open_ring(self, host: AnyHost) -> tuple[int, Ring]:
         """Its offset in the host's file, and its reader."""
@@ -195,6 +205,8 @@ class Fleet:
             self._refuse(self._living_on(host), Failure.from_message(message))
         elif message["kind"] == "warning" and not host.ending:
             self._rig.warn_once(self._curve.number, message["text"])
+        elif message["kind"] in ("lesson", "taught"):
+            self.preloader.hear(message)
         elif message["kind"] == "waiting":
             for worker in self._living_on(host):
                 worker.note = message["text"]
@@ -203,6 +215,9 @@ class Fleet:
             for worker in (*self._living_on(host), *filter(None, [self.guest])):
                 if worker.host is host and worker.number == message.get("worker"):
                     self._on_worker_message(worker, message)
+        self._place_soon()
+
+    def _place_soon(self) -> None:
         if not self._placing:  # once for a whole batch of messages
             self._placing = asyncio.get_running_loop().call_soon(self._place_after_messages)
 
@@ -235,6 +250,7 @@ class Fleet:
 
     def tend(self) -> None:
         """Notice the hosts that have died, and end those that hold no worker."""
+        self.preloader.tend(host_wanted=any(not (w.host or w.ended) for w in self._workers))
         for host in self.hosts:
             if cause := host.exit_cause():
                 self._bury(host, cause)
@@ -274,6 +290,7 @@ class Fleet:
     def close(self) -> None:
         if self._placing:
             self._placing.cancel()
+        self.preloader.close()
         self.rendezvous.close()
         if self._weights_fd is not None:
             os.close(self._weights_fd)

@@ -15,6 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from gpuwatch.engine.forks import UNKNOWN_STATUS, Fork
 from gpuwatch.engine.output import OutputTap
 from gpuwatch.engine.reaping import Reaper
 from gpuwatch.engine.request import Recipe
@@ -45,11 +46,13 @@ class HostProcess:
         weights_fd: int | None = None,
         idle: bool = False,
         variables: Mapping[str, str] | None = None,
+        fork: Fork | None = None,
+        teach: bool = False,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._reaper = reaper
         self._on_message = on_message
-        self._mark = reaper.new_mark()
+        self._mark = fork.mark if fork else reaper.new_mark()
         self._oom_kills_before = oom_kills()
         self._incoming = b""
         self._outgoing = b""
@@ -61,6 +64,8 @@ class HostProcess:
         series_fds = (member.store_fd if member else None, weights_fd)
         shared_fds = [*rendezvous_fds, *(fd for fd in series_fds if fd is not None)]
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as theirs:
+            if fork:
+                on_failure.callback(fork.dismiss)
             self.ring_fd = anonymous_file("gpuwatch-rings")
             on_failure.callback(os.close, self.ring_fd)
             self._socket, their_socket = socket.socketpair()
@@ -69,15 +74,9 @@ class HostProcess:
             output_fd, their_output = os.pipe()
             on_failure.callback(os.close, output_fd)
             theirs.callback(os.close, their_output)
-            self._process = subprocess.Popen(
-                [recipe.python, "-P", bootstrap.__file__, str(their_socket.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=their_output,
-                stderr=their_output,
-                pass_fds=(their_socket.fileno(), self.ring_fd, *shared_fds),
-                env=_environment(recipe, self._mark) | dict(variables or {}),
-                start_new_session=True,
-            )
+            fds = [their_socket.fileno(), self.ring_fd, *shared_fds]
+            self._process = fork or spawn_host(recipe, self._mark, their_output, fds, variables)
+            there = fork.start(their_output, fds) if fork else {fd: fd for fd in fds}
             on_failure.pop_all()
         self.pid = self.own_pid = self._process.pid
         reaper.watch(self.pid)
@@ -91,14 +90,15 @@ class HostProcess:
             is_file=recipe.target.is_file,
             devices=list(devices),
             intra_op=recipe.intra_op,
-            ring_fd=self.ring_fd,
-            rendezvous=list(rendezvous_fds),
+            ring_fd=there[self.ring_fd],
+            rendezvous=[there[fd] for fd in rendezvous_fds],
             across_hosts=recipe.mode != "thread",
             member=member and asdict(member),
-            weights_fd=weights_fd,
+            weights_fd=None if weights_fd is None else there[weights_fd],
             idle=idle,
+            teach=teach,
             urgent=recipe.background is not None and recipe.mode == "thread",
-            fds=[self.ring_fd, *shared_fds],
+            fds=list(there.values()),
         )
 
     def new_ring_offset(self) -> int:
@@ -159,6 +159,8 @@ class HostProcess:
         status = self._process.poll()
         if status is None:
             return None
+        if status == UNKNOWN_STATUS:
+            return "The process has ended."
         if status >= 0:
             return f"The process exited with status {status}."
         if status == -signal.SIGKILL:
@@ -182,6 +184,28 @@ class HostProcess:
         self._socket.close()
         self.output.close()
         os.close(self.ring_fd)
+
+
+def spawn_host(
+    recipe: Recipe,
+    mark: str,
+    output_fd: int,
+    fds: Sequence[int],
+    variables: Mapping[str, str] | None = None,
+    *,
+    as_template: bool = False,
+) -> subprocess.Popen[bytes]:
+    """The first of `fds` is its channel."""
+    role = [bootstrap.TEMPLATE_ARGUMENT] if as_template else []
+    return subprocess.Popen(
+        [recipe.python, "-P", bootstrap.__file__, str(fds[0]), *role],
+        stdin=subprocess.DEVNULL,
+        stdout=output_fd,
+        stderr=output_fd,
+        pass_fds=fds,
+        env=_environment(recipe, mark) | dict(variables or {}),
+        start_new_session=True,
+    )
 
 
 def _environment(recipe: Recipe, mark: str) -> dict[str, str]:

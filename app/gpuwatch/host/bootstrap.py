@@ -12,6 +12,7 @@ import os
 import sys
 
 LOCATIONS_VARIABLE = "GPUWATCH_PACKAGES"
+TEMPLATE_ARGUMENT = "template"
 
 
 class _FinderByLocation:
@@ -33,4 +34,4 @@ if __name__ in ("__main__", "__mp_main__"):
 if __name__ == "__main__":
     from gpuwatch.host.main import main
 
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), as_template=TEMPLATE_ARGUMENT in sys.argv)

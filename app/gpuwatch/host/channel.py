@@ -17,6 +17,8 @@ To a rank, and its answer                 note, unit, predicted: see `Hooks`
   (unasked)  collectives: NCCL's seconds
 To any host, and its answers
   call       yielded, then returned or refused
+From a host that was told to teach
+  lesson     a library that it imports    taught    its worker is warm
 """
 
 from __future__ import annotations
@@ -29,6 +31,7 @@ from collections.abc import Iterator
 from typing import Any
 
 Message = dict[str, Any]
+PACKET_BYTES = 1 << 18  # the longest message to or from a template
 
 
 def encode(kind: str, **fields: Any) -> bytes:

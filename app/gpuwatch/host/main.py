@@ -25,12 +25,14 @@ from gpuwatch.host.devices import Placement, require_device
 from gpuwatch.host.failures import refusal
 from gpuwatch.host.group import Membership, join_group, refused_sizes
 from gpuwatch.host.interpreter import GilWatch, ThreadSettings
+from gpuwatch.host.lessons import Teacher
 from gpuwatch.host.loading import load_workload
 from gpuwatch.host.loads import Lockstep, Loop, make_load
 from gpuwatch.host.priority import run_only_when_idle
 from gpuwatch.host.rendezvous import Rendezvous
 from gpuwatch.host.ring import RingWriter
 from gpuwatch.host.runner import Commons, Job, Removed, Runner
+from gpuwatch.host.template import serve_as_template
 
 _POLL_S = 0.005
 _TIME_FOR_THE_REAPER_S = 1.0
@@ -43,6 +45,7 @@ class Host:
         self._runners: dict[int, Runner] = {}
         self._given_way: set[Runner] = set()
         gil = GilWatch()
+        teacher = order["teach"] and Teacher(channel, order["source"], is_file=order["is_file"])
         for device in order["devices"]:
             require_device(device)
         self._member = Membership(**order["member"]) if order["member"] else None
@@ -61,6 +64,8 @@ class Host:
             self._job.shelf = SharedShelf(order["weights_fd"], self._warn)
         if order["idle"]:  # not before, since on busy cores it would never get loaded
             self._job.once_warm = run_only_when_idle
+        elif teacher:
+            self._job.once_warm = teacher.finish
         if self._member and self._device != "cpu":
             clock = NcclClock().keep_reporting
             threading.Thread(target=clock, args=(self._report_collectives,), daemon=True).start()
@@ -195,7 +200,9 @@ class Host:
         self._commons.channel.send("done")
 
 
-def main(channel_fd: int) -> NoReturn:
+def main(channel_fd: int, *, as_template: bool) -> NoReturn:
+    if as_template:
+        channel_fd = serve_as_template(channel_fd)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
