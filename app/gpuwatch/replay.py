@@ -47,7 +47,8 @@ class Player:
             self._feed(leading_to(timeline, place, LOG_LINES))
         self._place, self._ended = place, timeline.ended
         lines, problems = timeline.log_totals[place.events]
-        return replace(self._board.snapshot(), log_total=lines, problems_total=problems)
+        snapshot = self._board.snapshot()
+        return replace(snapshot, log_total=lines, problems_total=problems, replayed=True)
 
     def _feed(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -11,7 +11,9 @@ import concurrent.futures
 import contextlib
 import resource
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from gpuwatch.engine.board import Board
 from gpuwatch.engine.cluster import Cluster
 from gpuwatch.engine.controls import Controls
 from gpuwatch.engine.core import Engine
+from gpuwatch.engine.options import MAX_WORKERS
 from gpuwatch.engine.params import RawParams
 from gpuwatch.engine.reaping import Reaper
 from gpuwatch.engine.request import Recipe, Request, SweepPlan
@@ -51,6 +54,7 @@ class Session:
         workers: int = 1,
         plan: SweepPlan | None = None,
         command: Sequence[str] = (),
+        reaper: Reaper | None = None,
     ) -> None:
         self.files = files
         self.exports: list[Path] = []
@@ -58,16 +62,17 @@ class Session:
         self.stopped = threading.Event()
         self._error: BaseException | None = None
         self._environment: dict[str, Any] = {}
-        self._lock = threading.Lock()
+        self._counts_on_their_way: deque[int] = deque()
         self._change_pending = False
         _allow_many_descriptors()
-        self.reaper = Reaper()
+        self.reaper = reaper or Reaper()
         cluster = self._connect(request)
         self._loop = asyncio.new_event_loop()
         self._rig = Rig(self._emit, self.reaper, cluster)
         self._engine = Engine(self._rig, request.recipes[0], workers, request.max_p99_ms)
         self._controls = Controls(self._engine, request)
         self._board = Board(self._engine.asked)
+        self.cut_short: set[Path] = set()  # files that lack the end of the run
         self._writers = [self._writer(SessionWriter(files.session), files.session)]
         if files.csv and files.csv_path:
             self._writers.append(self._writer(SessionCsv(files.csv), files.csv_path))
@@ -80,6 +85,7 @@ class Session:
         recipes = request.recipes
         if plan and recipes[0].share_weights and not any(r.shares_weights for r in recipes):
             self._rig.log("warning", "--share-weights is for processes. Add --mode process.")
+        self._snapshot = self._board.snapshot()
         threading.Thread(target=self._run, args=(request, plan), name="engine", daemon=True).start()
 
     def _connect(self, request: Request) -> Cluster | None:
@@ -93,8 +99,11 @@ class Session:
             raise
 
     def snapshot(self) -> Snapshot:
-        with self._lock:
-            return self._board.snapshot()
+        """Never waits for the engine, whose tick is long when there are many workers."""
+        counts, snapshot = tuple(self._counts_on_their_way), self._snapshot
+        if counts and snapshot.asked.mode != "rank":  # a group may have to skip that size
+            return replace(snapshot, asked=replace(snapshot.asked, workers=counts[-1]))
+        return snapshot
 
     @property
     def recording(self) -> bool:
@@ -119,6 +128,19 @@ class Session:
     def command(self, action: Callable[[Controls], object]) -> None:
         self._call(action, self._controls)
 
+    def change_count(self, change: Callable[[int], int]) -> None:
+        """The snapshot has the new count at once, and the engine's own word when it comes."""
+
+        def carry_out() -> None:
+            self._controls.set_count(change(self._engine.workers))
+            self._snapshot = self._board.snapshot()
+            self._counts_on_their_way.popleft()
+
+        expected = change(self.snapshot().asked.workers)
+        self._counts_on_their_way.append(max(1, min(expected, MAX_WORKERS)))
+        self.on_change()
+        self._call(carry_out)
+
     def choose(self, workload: str, params: RawParams) -> concurrent.futures.Future[None]:
         return asyncio.run_coroutine_threadsafe(self._controls.choose(workload, params), self._loop)
 
@@ -134,6 +156,8 @@ class Session:
         self._writers[0].flush(_WRITE_WAIT_S)
         paths = export_csvs(self.files.session, self.snapshot().series, Path.cwd())
         self.exports += paths
+        if not self.recording:  # the rows come from the recording
+            self.cut_short.add(paths[0])
         return paths
 
     def stop(self) -> None:
@@ -160,10 +184,13 @@ class Session:
         except BaseException as error:
             self._error = self._error or error
         finally:
+            self._snapshot = self._board.snapshot()
             self._rig.close()
-            for writer in self._writers:
+            paths = (self.files.session, self.files.csv_path)
+            for writer, path in zip(self._writers, paths, strict=False):
                 writer.put(events.SessionEnded(elapsed_s=self._rig.elapsed_s()))
-                writer.close(_WRITE_WAIT_S)
+                if not writer.close(_WRITE_WAIT_S) and path:
+                    self.cut_short.add(path)
             self.stopped.set()
             self.on_change()
 
@@ -198,8 +225,7 @@ class Session:
     def _emit(self, event: events.Event) -> None:
         for writer in self._writers:
             writer.put(event)
-        with self._lock:
-            self._board.take(event)
+        self._board.take(event)
         if isinstance(event, events.EnvironmentRead):
             self._environment = dict(event.environment)
         if not self._change_pending:  # the events of one tick are one change
@@ -208,10 +234,12 @@ class Session:
 
     def _announce_change(self) -> None:
         self._change_pending = False
+        self._snapshot = self._board.snapshot()
         self.on_change()
 
     def _writer(self, writer: Writer, path: Path) -> BackgroundWriter:
         def warn(error: Exception) -> None:
+            self.cut_short.add(path)
             text = f"Writing to {path} has stopped: {error}. The run goes on, and keeps its points."
             self._call(self._rig.log, "warning", text)
 

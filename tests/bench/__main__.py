@@ -8,12 +8,14 @@ import tempfile
 
 PARTS = (
     "accuracy", "screen", "endings", "sweeps", "limits", "faults", "replay", "export", "layers",
-    "planner", "ranks", "nodes",
+    "planner", "ranks", "nodes", "observer", "preload",
 )  # fmt: skip
-ONLY_WHEN_NAMED = ("cluster",)  # `make bench-cluster` runs it inside its seal
+# `make bench-cluster` runs the one inside its seal, and the other takes 20 minutes.
+ONLY_WHEN_NAMED = ("cluster", "memory")
 
 if unknown := set(sys.argv[1:]) - {*PARTS, *ONLY_WHEN_NAMED}:
-    sys.exit(f"No part is called {', '.join(unknown)}. The parts are: {', '.join(PARTS)}.")
+    known = ", ".join((*PARTS, *ONLY_WHEN_NAMED))
+    sys.exit(f"No part is called {', '.join(unknown)}. The parts are: {known}.")
 for name in sys.argv[1:] or PARTS:
     print(f"\n{name}", flush=True)
     part = importlib.import_module(f"tests.bench.{name}")

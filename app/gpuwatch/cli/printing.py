@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from rich.console import Console
 from rich.text import Text
 
-from gpuwatch.records.results import Result
 from gpuwatch.render.lines import Line, Span, clean, to_ascii
 from gpuwatch.render.palette import TERMINAL
-from gpuwatch.render.summary import summary
+
+if TYPE_CHECKING:
+    from gpuwatch.records.results import Result
 
 _WIDTH_OF_A_FILE = 160
 
@@ -48,11 +49,17 @@ def print_result(
     if as_json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
     else:
+        from gpuwatch.render.summary import summary
+
         lines = summary(result.series, max_p99_ms, output_width(), with_plot=with_plot)
         print_lines(lines, ascii_only=ascii_only)
 
 
-def print_paths(session: Path, csvs: Iterable[Path | None]) -> None:
-    paths = [("Session", session), *(("CSV", path) for path in csvs if path)]
-    lines = [(Span(f"{kind}: ", "muted"), Span(clean(str(path)))) for kind, path in paths]
-    print_lines([(), *lines])
+def print_paths(
+    session: Path, csvs: Iterable[Path | None], cut_short: Collection[Path] = ()
+) -> None:
+    lines: list[Line] = [()]
+    for kind, path in [("Session", session), *(("CSV", path) for path in csvs if path)]:
+        remark = Span(" (incomplete: writing to it failed)" if path in cut_short else "", "bad")
+        lines.append((Span(f"{kind}: ", "muted"), Span(clean(str(path))), remark))
+    print_lines(lines)

@@ -6,14 +6,14 @@ import contextlib
 import os
 import shlex
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from gpuwatch.cli import options
 from gpuwatch.errors import UsageError
 
 if TYPE_CHECKING:
-    from gpuwatch.engine.request import Recipe
-    from gpuwatch.session import Session
+    from gpuwatch.engine.request import Recipe, Request
 
 
 def run(
@@ -41,8 +41,6 @@ def run(
     """Open the live dashboard on a workload."""
     from gpuwatch.engine.options import parse_count
     from gpuwatch.engine.request import read_request
-    from gpuwatch.session import Session
-    from gpuwatch.store.files import RunFiles
 
     request = read_request(
         workload,
@@ -61,33 +59,50 @@ def run(
         ray_gpus=ray_gpus,
     )
     count = parse_count(workers)
-    files = RunFiles(workload, session, csv)
     if not all(map(os.isatty, range(3))) or os.environ.get("TERM") == "dumb":
-        files.discard()
+        from gpuwatch.store.files import RunFiles
+
+        RunFiles(workload, session, csv).discard()
         _refuse_without_terminal(request.recipes[0])
-    running = Session(request, files, workers=count, command=["gpuwatch", *sys.argv[1:]])
-    _show(running, request.max_p99_ms, ascii_only)
+    _show(request, count, session, csv, ascii_only)
 
 
-def _show(session: Session, max_p99_ms: float | None, ascii_only: bool) -> None:
-    from gpuwatch.cli.signals import Interruption
+def _show(
+    request: Request, count: int, session_path: Path | None, csv: Path | None, ascii_only: bool
+) -> NoReturn:
+    """In order of urgency: the first frame, then the first host, and Textual while that loads."""
+    from gpuwatch.cli.printing import lacks_unicode, print_paths, print_result
+    from gpuwatch.engine.reaping import Reaper
+    from gpuwatch.ui.first_frame import FirstFrame
 
-    interruption = Interruption(session)
+    recipe, reaper = request.recipes[0], Reaper()
+    ascii_screen = ascii_only or lacks_unicode(sys.stderr)
+    first_frame = FirstFrame(recipe.target.label, recipe.mode, count, ascii_only=ascii_screen)
+    session = None
     try:
-        # The first host loads meanwhile, so most bad parameters are known before the first frame.
-        from gpuwatch.cli.printing import lacks_unicode, print_paths, print_result
-        from gpuwatch.ui.app import Dashboard
+        with reaper.guarding_terminal(), first_frame:
+            from gpuwatch.cli.signals import Interruption
+            from gpuwatch.session import Session
+            from gpuwatch.store.files import RunFiles
 
-        dashboard = Dashboard(session, ascii_only=ascii_only or lacks_unicode(sys.stderr))
-        if not session.stopping:
-            interruption.guard_terminal(sys.stdin.fileno())
-            with session.reaper.guarding_terminal():
+            files = RunFiles(recipe.target.label, session_path, csv)
+            command = ["gpuwatch", *sys.argv[1:]]
+            session = Session(request, files, workers=count, command=command, reaper=reaper)
+            interruption = Interruption(session)
+            from gpuwatch.ui.app import Dashboard
+
+            dashboard = Dashboard(session, ascii_only=ascii_screen, first_frame=first_frame)
+            if not session.stopping:
+                interruption.guard_terminal(sys.stdin.fileno())
                 dashboard.run()
     finally:
-        result = session.close()
+        if session:
+            result = session.close()
     with contextlib.suppress(OSError):  # the terminal may be gone
-        print_result(result, max_p99_ms, as_json=False, with_plot=False, ascii_only=ascii_only)
-        print_paths(session.files.session, [session.files.csv_path, *session.exports])
+        print_result(
+            result, request.max_p99_ms, as_json=False, with_plot=False, ascii_only=ascii_only
+        )
+        print_paths(files.session, [files.csv_path, *session.exports], session.cut_short)
     sys.exit(interruption.status or dashboard.return_code or 0)
 
 

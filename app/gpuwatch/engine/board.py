@@ -60,6 +60,8 @@ class Board:
         self._series: dict[int, Series] = {}
         self._roster: tuple[WorkerStatus, ...] = ()
         self._tracks: dict[int, _Track] = {}
+        self._views: dict[int, tuple[WorkerStatus, WorkerView]] = {}  # good until the next second
+        self._workers: tuple[WorkerView, ...] | None = None
         self._pooled = _Recent()
         self._history: deque[Moment] = deque(maxlen=HISTORY_S + 2)
         self._device_history: deque[DeviceMoment] = deque(maxlen=HISTORY_S)
@@ -79,7 +81,7 @@ class Board:
             case events.WorkerPlaced() if current:
                 self._base = replace(base, why_cpu=event.why_cpu)
             case events.Roster() if current:
-                self._roster = event.workers
+                self._roster, self._workers = event.workers, None
             case Second():
                 self._on_second(event)
             case Logged():
@@ -94,26 +96,36 @@ class Board:
                 self._base = replace(base, layers=event.profile)
 
     def snapshot(self) -> Snapshot:
-        views = tuple(map(self._view, self._roster))
-        waits = {
-            v.rank: v.split.communication or 0.0 for v in views if v.split and v.rank is not None
-        }
-        if (slowest := straggler(waits)) is not None:
-            views = tuple(replace(view, straggler=view.rank == slowest) for view in views)
+        if self._workers is None:
+            self._workers = self._view_workers()
         return replace(
             self._base,
             series=tuple(self._series[number] for number in sorted(self._series)),
-            workers=views,
+            workers=self._workers,
             history=tuple(self._history),
             device_history=tuple(self._device_history),
             marks=tuple(self._marks),
             log=tuple(self._log),
         )
 
+    def _view_workers(self) -> tuple[WorkerView, ...]:
+        for status in self._roster:
+            known = self._views.get(status.worker)
+            if known is None or (known[0] is not status and known[0] != status):
+                self._views[status.worker] = (status, self._view(status))
+        views = tuple(self._views[status.worker][1] for status in self._roster)
+        waits = {
+            v.rank: v.split.communication or 0.0 for v in views if v.split and v.rank is not None
+        }
+        if (slowest := straggler(waits)) is not None:
+            return tuple(replace(view, straggler=view.rank == slowest) for view in views)
+        return views
+
     def _on_asked(self, asked: Asked) -> None:
         before, self._base = self._base.asked, replace(self._base, asked=asked)
         if asked.series != before.series:
             self._roster, self._tracks, self._pooled = (), {}, _Recent()
+            self._views, self._workers = {}, None
             self._base = replace(self._base, why_cpu=None, background=None)
             same = asked.workload == before.workload
             label = asked.mode if same else short_workload(asked.workload)
@@ -134,6 +146,7 @@ class Board:
         self._marks.append(Mark(asked.elapsed_s, label))
 
     def _on_second(self, second: Second) -> None:
+        self._views, self._workers = {}, None
         card = next((each for each in second.gpus.gpus if each.index == second.gpu), None)
         self._base = replace(
             self._base,
@@ -148,7 +161,8 @@ class Board:
         if second.series != self._base.asked.series:
             return
         warm_ns = {worker: steps.latency_ns[steps.warm] for worker, steps in second.steps.items()}
-        self._tracks = {row.worker: self._tracks.get(row.worker, _Track()) for row in second.rows}
+        tracks = self._tracks
+        self._tracks = {row.worker: tracks.get(row.worker) or _Track() for row in second.rows}
         for row in second.rows:
             track = self._tracks[row.worker]
             track.row = row
@@ -196,8 +210,10 @@ class Board:
 
     def _view(self, status: WorkerStatus) -> WorkerView:
         track = self._tracks.get(status.worker) or _Track()
-        since_s, row = status.since_s, track.row
-        view = WorkerView(
+        since_s = status.since_s
+        row = track.row if status.state in (*_AT_WORK, "stalled") else None
+        stepped = row and track.last_stepped
+        return WorkerView(
             worker=status.worker,
             state=status.state,
             age_s=None if since_s is None else max(0.0, self._base.elapsed_s - since_s),
@@ -206,16 +222,11 @@ class Board:
             rank=status.rank,
             node=status.node,
             history_ms=tuple(track.history_ms),
-        )
-        if row is None or status.state not in (*_AT_WORK, "stalled"):
-            return view
-        return replace(
-            view,
-            steps_per_s=row.pace,
-            p50_ms=track.recent.p50_ms,
-            p99_ms=track.recent.p99_ms,
-            cpu_pct=row.cpu_pct,
-            split=row.split,
-            mean_ms=track.last_stepped.mean_ms if track.last_stepped else None,
-            phases_ms=track.last_stepped.phases_ms if track.last_stepped else None,
+            steps_per_s=row.pace if row else None,
+            p50_ms=track.recent.p50_ms if row else None,
+            p99_ms=track.recent.p99_ms if row else None,
+            cpu_pct=row.cpu_pct if row else None,
+            split=row.split if row else None,
+            mean_ms=stepped.mean_ms if stepped else None,
+            phases_ms=stepped.phases_ms if stepped else None,
         )

@@ -86,6 +86,7 @@ class Snapshot:
     log_total: int = 0
     problems: tuple[Logged, ...] = ()  # the latest warnings and errors, whole
     problems_total: int = 0
+    replayed: bool = False  # so no key changes what runs
 
     def problems_since(self, total_before: int) -> tuple[Logged, ...]:
         new = self.problems_total - total_before

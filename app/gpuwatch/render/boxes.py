@@ -9,23 +9,32 @@ from gpuwatch.render.lines import Line, Span, crop, pad, width_of
 
 FRAME_ROWS = 2
 FRAME_COLUMNS = 4
+_LEFT_SIDE, _RIGHT_SIDE = Span("│ ", "frame"), Span(" │", "frame")
+_LEAST_WORTH_SHOWING = 4
 
 
 def box(
-    title: Line, body: Sequence[Line], width: int, *, headline: Line = (), footer: Line = ()
+    title: Line,
+    body: Sequence[Line],
+    width: int,
+    *,
+    headline: Line = (),
+    footer: Line = (),
+    whole_title: bool = False,
 ) -> list[Line]:
     inner = width - FRAME_COLUMNS
     return [
-        edge("╭╮", title, headline, width),
-        *((Span("│ ", "frame"), *pad(row, inner), Span(" │", "frame")) for row in body),
+        edge("╭╮", title, headline, width, whole_left=whole_title),
+        *((_LEFT_SIDE, *pad(row, inner), _RIGHT_SIDE) for row in body),
         edge("╰╯", (), footer, width),
     ]
 
 
-def edge(corners: str, left: Line, right: Line, width: int) -> Line:
-    """The right part tells of trouble, so a long title gives way to it."""
+def edge(corners: str, left: Line, right: Line, width: int, *, whole_left: bool = False) -> Line:
+    """The right part may tell of trouble, so the left gives way, unless it is to stay whole."""
     room = width - FRAME_COLUMNS
-    right = _spaced(crop(right, room - 2 - min(width_of(left) + 2, room // 4)))
+    room_for_right = room - 2 - min(width_of(_spaced(left)), room if whole_left else room // 4)
+    right = _spaced(crop(right, room_for_right)) if room_for_right >= _LEAST_WORTH_SHOWING else ()
     left = _spaced(crop(left, room - 2 - width_of(right)))
     rule = Span("─" * (room - width_of(left) - width_of(right)), "frame")
     return (Span(f"{corners[0]}─", "frame"), *left, rule, *right, Span(f"─{corners[1]}", "frame"))

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
 from rich.cells import cell_len
@@ -16,6 +17,8 @@ from gpuwatch.render.raster import MAX_CELLS, Cell, Position, Stroke, rasterize
 
 _CELLS_BETWEEN_DOTS = 1.5
 _LABEL_WIDTH = 4  # the least, so that stacked charts line up and a new scale moves nothing
+_RASTERS_KEPT = 8  # more than any tab has plots
+_rasters: dict[object, list[list[Cell]]] = {}  # the one least lately used comes first
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class _Canvas:
         self._top = top
         self._columns = columns
         self._rows = rows
-        self.cells = rasterize([*map(self._stroke, chart.traces)], columns, rows)
+        self.cells = _rasterized([*map(self._stroke, chart.traces)], columns, rows)
         self._reserved: set[tuple[int, int]] = set()
         spots = [(marker, self._cell(marker.x, marker.y)) for marker in chart.markers]
         for marker, spot in spots:
@@ -161,6 +164,21 @@ class _Canvas:
         return text
 
 
+def _rasterized(strokes: list[Stroke], columns: int, rows: int) -> list[list[Cell]]:
+    """A settled figure moves by less than a dot, and rasterizing is most of a frame's cost."""
+    dots = ((each.ink, each.joined, each.filled, *map(_dot, each.positions)) for each in strokes)
+    key = (columns, rows, *dots)
+    _rasters[key] = _rasters.pop(key, None) or rasterize(strokes, columns, rows)
+    if len(_rasters) > _RASTERS_KEPT:
+        del _rasters[next(iter(_rasters))]
+    return [row.copy() for row in _rasters[key]]
+
+
+def _dot(position: Position) -> tuple[float, float] | None:
+    x, y = position
+    return (x // 0.5, y // 0.25) if math.isfinite(x + y) else None
+
+
 def _spans(row: list[Cell]) -> Iterator[Span]:
-    for ink, cells in itertools.groupby(row, key=lambda cell: cell[1]):
-        yield Span("".join(character for character, _ in cells), ink)
+    for ink, cells in itertools.groupby(row, key=itemgetter(1)):
+        yield Span("".join(map(itemgetter(0), cells)), ink)

@@ -29,7 +29,10 @@ def clean(text: str) -> str:
 
 
 def width_of(line: Iterable[Span]) -> int:
-    return sum(cell_len(span.text) for span in line)
+    width = 0
+    for text, _ in line:  # a loop, and a short cut, since every row of every frame comes here
+        width += len(text) if text.isascii() else cell_len(text)
+    return width
 
 
 def crop(line: Line, width: int) -> Line:

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from gpuwatch.records.events import Traced
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.bars import TABS
 from gpuwatch.session import Session
-from gpuwatch.ui.bars import TABS, AnswerBar, KeyBar, TopBar
-from gpuwatch.ui.commands import COMMANDS
+from gpuwatch.ui.bars import AnswerBar, KeyBar, TopBar
+from gpuwatch.ui.commands import COMMANDS, COUNT_KEYS
+from gpuwatch.ui.first_frame import FirstFrame
 from gpuwatch.ui.frame import Frame
-from gpuwatch.ui.help import LIVE_KEYS, HelpScreen
 from gpuwatch.ui.screen import MainScreen
-from gpuwatch.ui.trace import TraceScreen
+from gpuwatch.ui.take_over import taking_over
 from gpuwatch.ui.workers import WorkersPanel
 
 
 class Dashboard(Frame):
     CSS_PATH = "app.tcss"
 
-    def __init__(self, session: Session, *, ascii_only: bool = False) -> None:
+    def __init__(
+        self, session: Session, *, ascii_only: bool = False, first_frame: FirstFrame | None = None
+    ) -> None:
         super().__init__(session, ascii_only=ascii_only)
+        if first_frame:
+            self.driver_class = taking_over(self.driver_class, first_frame)
         self._session = session
         self._top_bar = TopBar()
         self._main = MainScreen(self._top_bar, AnswerBar(), KeyBar())
@@ -37,18 +42,23 @@ class Dashboard(Frame):
         self._problems_shown = snapshot.problems_total
         # It waits for any dialog to close, or it would take the keys being typed there.
         if snapshot.trace is not self._trace_shown and self._main.is_active:
+            from gpuwatch.ui.trace import TraceScreen
+
             self._trace_shown = snapshot.trace
             self.push_screen(TraceScreen(snapshot))
 
     def action_command(self, key: str) -> None:
-        self._session.command(COMMANDS[key])
+        if key in COUNT_KEYS:
+            self._session.change_count(COUNT_KEYS[key])
+        else:
+            self._session.command(COMMANDS[key])
 
     def action_trace(self) -> None:
         worker = self._main.query_one(WorkersPanel).selected
         self._session.command(lambda controls: controls.trace(worker))
 
-    def action_profile_layers(self) -> None:
-        self._main.action_show_tab(TABS.index("Layers"))
+    async def action_profile_layers(self) -> None:
+        await self._main.action_show_tab(TABS.index("Layers"))
         self._session.command(lambda controls: controls.profile_layers())
 
     async def action_ask_count(self) -> None:
@@ -56,7 +66,7 @@ class Dashboard(Frame):
 
         def set_count(count: int | None) -> None:
             if count is not None:
-                self._session.command(lambda controls: controls.set_count(count))
+                self._session.change_count(lambda _: count)
 
         await self.push_screen(CountDialog(), set_count)
 
@@ -66,4 +76,6 @@ class Dashboard(Frame):
         await self.push_screen(WorkloadDialog(self._session))
 
     def action_help(self) -> None:
+        from gpuwatch.ui.help import LIVE_KEYS, HelpScreen
+
         self.push_screen(HelpScreen(self._session.snapshot(), LIVE_KEYS))

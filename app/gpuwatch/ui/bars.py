@@ -2,42 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from textual import events
 
 from gpuwatch.analysis.answer import throughput
 from gpuwatch.figures import clock, counted, duration, with_unit
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.activity import activity, progress_bar
-from gpuwatch.render.lines import Line, Span, clean, join, pad, width_of, wrap
+from gpuwatch.render.bars import (
+    LIVE_KEYS,
+    TAB_LABELS,
+    Part,
+    key_line,
+    left_and_right,
+    tab_line,
+    top_line,
+    without_least_needed,
+)
+from gpuwatch.render.lines import Line, Span, width_of, wrap
 from gpuwatch.render.names import short_workload
 from gpuwatch.render.sentences import answer, comparison
 from gpuwatch.ui.panel import Lines
-
-TABS = ("Live", "Scaling", "Devices", "Layers", "Log")
-# Each key with its word, and how soon it goes when room is short.
-_KEYS = (
-    ("+", "add", 0), ("-", "remove", 0), ("] [", "double, halve", 6), ("w", "count", 5),
-    ("m", "mode", 1), ("s", "sweep", 1), ("o", "workload", 2), ("space", "pause", 4),
-    ("b", "background", 9), ("t", "trace", 8), ("l", "layers", 10), ("e", "export", 3),
-    ("c", "copy", 7), ("?", "help", 0), ("q", "quit", 0),
-)  # fmt: skip
-
-
-def _left_and_right(left: Line, right: Line, width: int) -> Line:
-    return (*pad(left, max(0, width - width_of(right))), *right)
-
-
-def _without_least_needed(parts: Sequence[tuple[int, Line]], gap: int, width: int) -> list[Line]:
-    """Parts that are dropped become empty. One of expendability 0 always stays."""
-    kept = list(parts)
-    while sum(width_of(line) + gap for _, line in kept if line) > width:
-        expendability, at = max((each, at) for at, (each, _) in enumerate(kept))
-        if not expendability:
-            break
-        kept[at] = (0, ())
-    return [line for _, line in kept]
 
 
 class TopBar(Lines):
@@ -66,14 +50,9 @@ class TopBar(Lines):
             (5, f"p99 {duration(now.p99_ms)}" if now and now.p99_ms else "", "text"),
             *self.status(snapshot),
         ]
-        texts = [(4, "gpuwatch", "accent bold"), *settings, *figures]
-        parts = [(rank, (Span(clean(text), ink),) if text else ()) for rank, text, ink in texts]
-        name, *kept = _without_least_needed(parts, 3, width)
-        left = join(Span("  "), [name, join(Span(" · ", "muted"), kept[: len(settings)])])
-        right = join(Span("   "), kept[len(settings) :])
-        return [_left_and_right((Span(" "), *left), (Span(" "), *right, Span(" ")), width)]
+        return [top_line(settings, figures, width)]
 
-    def status(self, snapshot: Snapshot) -> list[tuple[int, str, str]]:
+    def status(self, snapshot: Snapshot) -> list[Part]:
         """The last parts of the line: how soon each goes, its text and its ink."""
         return [
             (0, "" if self.recording else "not recording", "bad bold"),
@@ -85,29 +64,21 @@ class TabBar(Lines):
     active = 0
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        tabs = [
-            Span(label, "accent bold reverse" if at == self.active else "muted")
-            for at, label in enumerate(_tab_labels())
-        ]
-        left = (Span(" "), *tabs)
+        left = tab_line(self.active)
         if sweep := snapshot.sweep:
             text = Span(f"  sweep: {sweep.doing}, {activity(snapshot)} ", "text")
             bar = progress_bar(sweep, min(24, width // 8))
-            parts = _without_least_needed([(1, (text,)), (0, bar)], 1, width - width_of(left))
-            return [_left_and_right(left, (*parts[0], *parts[1], Span(" ")), width)]
+            parts = without_least_needed([(1, (text,)), (0, bar)], 1, width - width_of(left))
+            return [left_and_right(left, (*parts[0], *parts[1], Span(" ")), width)]
         return [left]
 
     async def on_click(self, event: events.Click) -> None:
         right_edge = 1
-        for at, label in enumerate(_tab_labels()):
+        for at, label in enumerate(TAB_LABELS):
             right_edge += len(label)
             if event.x < right_edge:
                 await self.screen.run_action(f"show_tab({at})")
                 return
-
-
-def _tab_labels() -> list[str]:
-    return [f" {number} {name} " for number, name in enumerate(TABS, 1)]
 
 
 class AnswerBar(Lines):
@@ -147,15 +118,8 @@ def _what_to_say(snapshot: Snapshot) -> Line:
 
 class KeyBar(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        keys = [(key, _word(key, word, snapshot), rank) for key, word, rank in _KEYS]
+        keys = [(key, _word(key, word, snapshot), rank) for key, word, rank in LIVE_KEYS]
         return [key_line(keys, width)]
-
-
-def key_line(keys: Sequence[tuple[str, str, int]], width: int) -> Line:
-    parts = [
-        (rank, (Span(key, "accent bold"), Span(f" {word}", "muted"))) for key, word, rank in keys
-    ]
-    return (Span(" "), *join(Span("  "), _without_least_needed(parts, 2, width)))
 
 
 def _word(key: str, word: str, snapshot: Snapshot) -> str:

@@ -55,9 +55,11 @@ def _background(snapshot: Snapshot, point: Point | None) -> Line:
     job, name = snapshot.background, short_workload(snapshot.asked.background)
     lead = (Span("background ", "muted"), Span(f"{name}  "))
     if job and job.cause:
-        return (Span(clean(f"{job.cause} Press r to try again, or b to go without."), "bad"),)
+        remedy = "" if snapshot.replayed else " Press r to try again, or b to go without."
+        return (Span(clean(job.cause + remedy), "bad"),)
     if job is None or job.steps_per_s is None:
         return (*lead, Span(job.state if job else "starting", "muted"))
     cost = background_cost(point) if point else None
-    effect = Span(f"  workers' {cost}") if cost else Span("  b measures without it", "muted")
+    hint = Span("" if snapshot.replayed else "  b measures without it", "muted")
+    effect = Span(f"  workers' {cost}") if cost else hint
     return (*lead, Span(with_unit(job.steps_per_s, "steps/s"), "text bold"), effect)

@@ -12,6 +12,7 @@ _EMPTY = (
     "Press l to time the embedding, the blocks and the head of gemma, gpt2, bloom or a causal hf "
     "model. The workers pause meanwhile."
 )
+_EMPTY_IN_REPLAY = "No layer had been timed at this moment."
 _BAR_WIDTH = 12
 
 
@@ -19,17 +20,20 @@ class LayersPanel(ScrollingPanel):
     _drawn: tuple[LayerProfile, int, Line, list[Line]] | None = None
 
     def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
+        empty = _EMPTY_IN_REPLAY if snapshot.replayed else _EMPTY
         if (profile := snapshot.layers) is None:
-            return Contents("Layers", centred(_EMPTY, width, height))
+            return Contents("Layers", centred(empty, width, height))
         title = f"Layers of {clean(profile.workload)}, in ms"
         headline: Line = (Span(clean(profile.setting), "muted"),)
         if profile.doing:
             headline = progress_line(profile, _BAR_WIDTH)
         elif profile.done < profile.total and not profile.error:
-            headline = (Span("stopped early: l starts again", "warn"),)
+            headline = (
+                Span("stopped early" + ": l starts again" * (not snapshot.replayed), "warn"),
+            )
         if not profile.cells:
             text = profile.error or (
-                "The first times are on their way." if profile.doing else f"Stopped. {_EMPTY}"
+                "The first times are on their way." if profile.doing else f"Stopped. {empty}"
             )
             return Contents("Layers", centred(clean(text), width, height), headline)
         header, rows = self._table(profile, width)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import groupby, zip_longest
+from operator import attrgetter
 
 from rich.segment import Segment
 from textual import events
 from textual.binding import Binding
+from textual.filter import ANSIToTruecolor
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.lines import Line, Span, crop, pad, width_of, wrap
+from gpuwatch.render.boxes import FRAME_COLUMNS, FRAME_ROWS, box
+from gpuwatch.render.lines import Line, Span, pad, width_of, wrap
+from gpuwatch.render.palette import Palette
 from gpuwatch.ui.look import palette_for
 
 _TO_THE_END = 1_000_000
@@ -33,31 +39,60 @@ class Lines(Widget):
         super().__init__(id=id, classes=classes)
         self._snapshot: Snapshot | None = None
         self._lines: list[Line] = []
+        self._strips: dict[int, Strip] = {}  # by row
+        self._strips_for: tuple[Palette, int] | None = None
+        self._changed_rows: set[int] = set()
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         return []
 
     def show(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self.redraw()
+        self.prepare(snapshot)
+        self.paint()
 
     def redraw(self) -> None:
-        if self._snapshot is None or not self.size.width:
-            return
-        before, self._lines = self._lines, self.draw(self._snapshot, *self.size)
-        rows = range(max(len(before), len(self._lines)))
-        changed = [row for row in rows if before[row : row + 1] != self._lines[row : row + 1]]
-        if changed:
-            self.refresh(*(self.size.with_height(1).region.translate((0, row)) for row in changed))
+        if self._snapshot:
+            self.show(self._snapshot)
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        """The slow half of `show`, so that several panels can share a frame."""
+        self._snapshot = snapshot
+        width, height = self.size
+        if width:
+            before, self._lines = self._lines, self.draw(snapshot, width, height)
+            for row, (old, new) in enumerate(zip_longest(before, self._lines)):
+                if old != new:
+                    self._changed_rows.add(row)
+                    self._strips.pop(row, None)
+
+    def paint(self) -> None:
+        if rows := self._changed_rows:
+            self._changed_rows, width = set(), self.size.width
+            self.refresh(*(Region(0, row, width, 1) for row in rows))
 
     def on_resize(self) -> None:
         self.redraw()
 
-    def render_line(self, y: int) -> Strip:
-        palette = palette_for(self.app.current_theme)
-        line = pad(self._lines[y] if y < len(self._lines) else (), self.size.width)
-        segments = [Segment(text, palette.style(ink)) for text, ink in line if text]
-        return Strip(segments, self.size.width).simplify()
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """In place of Textual's own, whose borders, padding and tints would double the cost."""
+        palette, width = palette_for(self.app.current_theme), self.size.width
+        if self._strips_for != (palette, width):
+            self._strips_for, self._strips = (palette, width), {}
+        for row in crop.line_range:
+            if row not in self._strips:
+                self._strips[row] = self._strip(row, palette, width)
+        return [self._strips[row].crop(crop.x, crop.right) for row in crop.line_range]
+
+    def _strip(self, row: int, palette: Palette, width: int) -> Strip:
+        line = pad(self._lines[row] if row < len(self._lines) else (), width)
+        runs = groupby((span for span in line if span.text), attrgetter("ink"))
+        segments = [
+            Segment("".join([s.text for s in run]), palette.style(ink)) for ink, run in runs
+        ]
+        for each in self.app.get_line_filters():
+            if not isinstance(each, ANSIToTruecolor):  # the palette has no ANSI colour
+                segments = each.apply(segments, self.background_colors[1])
+        return Strip(segments, width)
 
 
 @dataclass(frozen=True)
@@ -77,14 +112,15 @@ class Panel(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         if width < 8 or height < 2:
             return []
-        inner_width, inner_height = width - 4, height - 2
+        inner_width, inner_height = width - FRAME_COLUMNS, height - FRAME_ROWS
         contents = self.contents(snapshot, inner_width, inner_height)
         body = [*contents.body, *[()] * inner_height][:inner_height]
-        return [
-            _edge("╭╮", (Span(contents.title, "text bold"),), contents.headline, width),
-            *((Span("│ ", "frame"), *pad(row, inner_width), Span(" │", "frame")) for row in body),
-            _edge("╰╯", (), contents.footer, width),
-        ]
+        title, headline, footer = (
+            Span(contents.title, "text bold"),
+            contents.headline,
+            contents.footer,
+        )
+        return box((title,), body, width, headline=headline, footer=footer, whole_title=True)
 
 
 class ScrollingPanel(Panel):
@@ -122,16 +158,3 @@ def centred(text: str, width: int, height: int) -> list[Line]:
     rows = wrap((Span(text, "muted"),), width)
     indented = [(Span(" " * ((width - width_of(row)) // 2)), *row) for row in rows]
     return [*[()] * max(0, (height - len(rows)) // 2), *indented]
-
-
-def _edge(corners: str, left: Line, right: Line, width: int) -> Line:
-    room = width - 4
-    left = _spaced(crop(left, room - 2))
-    room_for_right = room - width_of(left) - 2
-    right = _spaced(crop(right, room_for_right)) if room_for_right >= 4 else ()
-    rule = Span("─" * (room - width_of(left) - width_of(right)), "frame")
-    return (Span(f"{corners[0]}─", "frame"), *left, rule, *right, Span(f"─{corners[1]}", "frame"))
-
-
-def _spaced(line: Line) -> Line:
-    return (Span(" "), *line, Span(" ")) if width_of(line) else ()

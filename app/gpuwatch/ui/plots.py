@@ -67,6 +67,8 @@ def _muted(text: str) -> Line:
 
 
 def _waiting(snapshot: Snapshot) -> str:
+    if snapshot.replayed:
+        return "Nothing had been measured at this moment."
     if not snapshot.asked.workers:
         return "Press + to add a worker."
     states = {worker.state for worker in snapshot.workers}

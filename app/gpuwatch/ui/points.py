@@ -12,7 +12,8 @@ from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
 class PointsPanel(ScrollingPanel):
     def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
         if not any(series.points for series in snapshot.series):
-            text = "Each count gets a row once it is measured. Press + to add one, or s to sweep."
+            text = "Each count gets a row once it is measured."
+            text += "" if snapshot.replayed else " Press + to add one, or s to sweep."
             return Contents("Points", centred(text, width, height))
         header, rows = points_table(snapshot.series, width)
         shown, footer = self.visible_part(rows, height - 1)

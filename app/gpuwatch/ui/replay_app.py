@@ -8,14 +8,14 @@ from textual.binding import Binding, BindingType
 
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.replay import Replay
-from gpuwatch.ui.commands import COMMANDS
+from gpuwatch.ui.commands import COMMANDS, COUNT_KEYS
 from gpuwatch.ui.frame import Frame
 from gpuwatch.ui.help import REPLAY_KEYS, HelpScreen
 from gpuwatch.ui.replay_bars import ReplayAnswerBar, ReplayKeyBar, ReplayTopBar, TimeBar
 from gpuwatch.ui.screen import MainScreen
 
 _ACTIONS = {
-    **dict.fromkeys([*COMMANDS, "w", "o", "t", "l"], "needs_engine"),
+    **dict.fromkeys([*COUNT_KEYS, *COMMANDS, "w", "o", "t", "l"], "needs_engine"),
     "space": "toggle_pause",
     "left": "seek_by(-10)",
     "right": "seek_by(10)",
@@ -55,7 +55,7 @@ class ReplayDashboard(Frame):
         return self._main
 
     def show(self, snapshot: Snapshot) -> None:
-        self._main.show(snapshot)
+        self._main.show(snapshot, bars_first=True)
         if (problem := self._replay.problem) and problem != self._problem_shown:
             self.toast([problem], "warning")
         self._problem_shown = problem

@@ -9,11 +9,12 @@ from textual import events
 from gpuwatch.analysis.answer import throughput
 from gpuwatch.figures import clock, counted
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.bars import Part, key_line
 from gpuwatch.render.lines import Line, Span, width_of
 from gpuwatch.render.names import series_names, tag
 from gpuwatch.render.sentences import answer
 from gpuwatch.replay import Playhead, Replay
-from gpuwatch.ui.bars import AnswerBar, KeyBar, TopBar, key_line
+from gpuwatch.ui.bars import AnswerBar, KeyBar, TopBar
 from gpuwatch.ui.panel import Lines
 
 _KEYS = (
@@ -31,7 +32,7 @@ class _OfReplay(Lines):
 
 
 class ReplayTopBar(TopBar, _OfReplay):
-    def status(self, snapshot: Snapshot) -> list[tuple[int, str, str]]:
+    def status(self, snapshot: Snapshot) -> list[Part]:
         started = self._replay.overview.time
         date = started.astimezone().strftime("%Y-%m-%d %H:%M") if started else ""
         damaged = "damaged" if self._replay.damaged else ""

@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import asyncio
-from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
 from textual.screen import Screen
 
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.ui import plots
-from gpuwatch.ui.bars import TABS, TabBar
-from gpuwatch.ui.commands import COMMANDS
-from gpuwatch.ui.device import DevicePanel
-from gpuwatch.ui.devices_tab import DevicesPanel
-from gpuwatch.ui.layers_tab import LayersPanel
-from gpuwatch.ui.log import LogPanel
+from gpuwatch.render.bars import TABS
+from gpuwatch.ui.bars import TabBar
+from gpuwatch.ui.commands import COMMANDS, COUNT_KEYS
 from gpuwatch.ui.panel import SCROLL_KEYS, Lines, Panel, ScrollingPanel
-from gpuwatch.ui.plots import PlotPanel
-from gpuwatch.ui.points import PointsPanel
-from gpuwatch.ui.workers import WorkersPanel
+from gpuwatch.ui.tabs import TAB_CONTENTS
 
 _FRAME_AND_HEADER = 3
 _ROWS_IN_STEPS_OF = 4  # so that the plots are not resized for every worker
-_FRAME_S = 0.025
-_BETWEEN_PANELS_S = 0.02
+_AFTER_THE_BARS_S = 0.025
+_FOR_A_KEY_S = 0.001
 
 # They have priority, so that each acts before the next key is routed: "w3" typed at once reaches
 # the dialog that "w" opens.
 _ACTIONS = {
-    **{key: f"app.command('{key}')" for key in COMMANDS},
+    **{key: f"app.command('{key}')" for key in (*COUNT_KEYS, *COMMANDS)},
     **{str(at + 1): f"show_tab({at})" for at in range(len(TABS))},
     "tab,right": "next_tab(1)",
     "shift+tab,left": "next_tab(-1)",
@@ -61,101 +54,100 @@ class MainScreen(Screen[None]):
         self._tab_bar = TabBar()
         self._tab_bar.active = TABS.index(first_tab)
         self._bars = [top_bar, self._tab_bar, *bottom_bars]
-        self._workers_row = Horizontal(id="workers-row")
-        self._points = PointsPanel()
+        self._tabs: dict[int, Vertical] = {}  # those that have been looked at
         self._snapshot: Snapshot | None = None
-        self._panels: list[list[Panel]] = []  # by tab
         self._panels_due = asyncio.Event()
+        self._key_answered = False
 
     def compose(self) -> ComposeResult:
         yield from self._bars[:2]
-        with self._new_tab("Live"):
-            with Horizontal(classes="plots"):
-                yield PlotPanel(plots.throughput)
-                with Vertical(classes="aside"):
-                    yield PlotPanel(plots.latency_over_time)
-                    yield PlotPanel(plots.load_over_time)
-            with self._workers_row:
-                yield WorkersPanel()
-                yield DevicePanel(classes="aside")
-        with self._new_tab("Scaling"):
-            with Horizontal(classes="plots major"):
-                yield PlotPanel(partial(plots.throughput, with_fits=True))
-                yield PlotPanel(plots.latency_by_workers)
-            with Horizontal(classes="plots minor"):
-                yield PlotPanel(plots.efficiency)
-                yield PlotPanel(plots.load_by_workers)
-                yield PlotPanel(plots.memory_by_workers)
-            yield self._points
-        with self._new_tab("Devices"):
-            yield DevicesPanel()
-        with self._new_tab("Layers"):
-            yield LayersPanel()
-        with self._new_tab("Log"):
-            yield LogPanel()
+        yield self._new_tab()
         yield from self._bars[2:]
 
-    def _new_tab(self, name: str) -> Vertical:
-        shown = name == TABS[self._tab_bar.active]
-        return Vertical(id=name.lower(), classes="tab" if shown else "tab hidden")
+    def _new_tab(self) -> Vertical:
+        at = self._tab_bar.active
+        self._tabs[at] = Vertical(*TAB_CONTENTS[TABS[at]](), id=TABS[at].lower(), classes="tab")
+        return self._tabs[at]
 
     @property
     def _tab(self) -> Vertical:
-        return self.query_one(f"#{TABS[self._tab_bar.active].lower()}", Vertical)
+        return self._tabs[self._tab_bar.active]
 
     def on_mount(self) -> None:
-        self._panels = [list(tab.query(Panel)) for tab in self.query(".tab")]
+        self._fill_tab()
         self.run_worker(self._keep_panels_drawn())
+
+    def _fill_tab(self) -> None:
+        """Before its first frame, which would otherwise be blank."""
+        if self._snapshot:
+            self._size_tables(self._snapshot)
+            for panel in self._tab.query(Panel):
+                panel.show(self._snapshot)
 
     def on_screen_resume(self) -> None:
         if self._snapshot:
             self.show(self._snapshot)
 
-    def show(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def show(self, snapshot: Snapshot, *, bars_first: bool = False) -> None:
+        before, self._snapshot = self._snapshot, snapshot
         # Under a dialog, any change would redraw the whole screen, and take a core to do it.
         if self.is_mounted and not self.is_active:
             return
         for bar in self._bars:
-            bar.show(snapshot)
-        if self._panels:
-            self._size_tables(snapshot)
+            bar.prepare(snapshot)
         self._panels_due.set()
+        if bars_first or before is None or before.asked != snapshot.asked:
+            self._key_answered = True
+            for bar in self._bars:
+                bar.paint()
 
     async def _keep_panels_drawn(self) -> None:
-        """After the bars and one by one, so that a key never waits for all of them.
+        """One by one, so that a key never waits for all of them, and then in one frame.
 
         Not with Textual's timers, which skip their call when the loop is late.
         """
         while await self._panels_due.wait():
-            await asyncio.sleep(_FRAME_S)
+            if self._key_answered:
+                await asyncio.sleep(_AFTER_THE_BARS_S)
+            self._key_answered = False
             self._panels_due.clear()
-            for panel in self._panels[self._tab_bar.active]:
-                assert self._snapshot
-                panel.show(self._snapshot)
-                await asyncio.sleep(_BETWEEN_PANELS_S)
+            snapshot = self._snapshot
+            assert snapshot
+            self._size_tables(snapshot)
+            panels = list(self._tab.query(Panel))
+            for panel in panels:
+                panel.prepare(snapshot)
+                await asyncio.sleep(_FOR_A_KEY_S)
+            for part in (*self._bars, *panels):
+                part.paint()
 
     def _size_tables(self, snapshot: Snapshot) -> None:
-        room = self.size.height
+        room = self.app.size.height
         points = sum(len(series.points) for series in snapshot.series)
-        for table, rows, least, most in (
-            (self._workers_row, len(snapshot.workers), 8, room // 3),
-            (self._points, points, 4, room // 4),
-        ):
-            wanted = max(least, -(-rows // _ROWS_IN_STEPS_OF) * _ROWS_IN_STEPS_OF)
-            height = min(wanted, max(3, most - _FRAME_AND_HEADER)) + _FRAME_AND_HEADER
-            if table.styles.height is None or table.styles.height.value != height:
-                table.styles.height = height
+        sizes = {
+            "workers-row": (len(snapshot.workers), 8, room // 3),
+            "points": (points, 4, room // 4),
+        }
+        for table in self._tab.children:
+            if table.id in sizes:
+                rows, least, most = sizes[table.id]
+                wanted = max(least, -(-rows // _ROWS_IN_STEPS_OF) * _ROWS_IN_STEPS_OF)
+                height = min(wanted, max(3, most - _FRAME_AND_HEADER)) + _FRAME_AND_HEADER
+                if table.styles.height is None or table.styles.height.value != height:
+                    table.styles.height = height
 
-    def action_show_tab(self, at: int) -> None:
-        self._tab.add_class("hidden")
-        self._tab_bar.active = at
-        self._tab.remove_class("hidden")
-        if self._snapshot:
-            self.show(self._snapshot)
+    async def action_show_tab(self, at: int) -> None:
+        with self.app.batch_update():
+            left, self._tab_bar.active = self._tab, at
+            left.display = False
+            if at not in self._tabs:
+                await self.mount(self._new_tab(), after=left)
+            self._tab.display = True
+            self._fill_tab()
+            self._tab_bar.redraw()
 
-    def action_next_tab(self, change: int) -> None:
-        self.action_show_tab((self._tab_bar.active + change) % len(TABS))
+    async def action_next_tab(self, change: int) -> None:
+        await self.action_show_tab((self._tab_bar.active + change) % len(TABS))
 
     def action_scroll_panel(self, rows: int, pages: int) -> None:
         self._tab.query_one(ScrollingPanel).scroll_by(rows, pages)

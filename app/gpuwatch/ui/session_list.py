@@ -14,10 +14,10 @@ from textual.binding import Binding, BindingType
 
 from gpuwatch.figures import counted
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.bars import key_line
 from gpuwatch.render.lines import Line, Span, clean, pad, plain
 from gpuwatch.replay import NOTHING_ASKED
 from gpuwatch.store.listing import Listed
-from gpuwatch.ui.bars import key_line
 from gpuwatch.ui.look import ThemedApp
 from gpuwatch.ui.panel import SCROLL_KEYS, Contents, Lines, ScrollingPanel
 

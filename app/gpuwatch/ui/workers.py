@@ -62,6 +62,7 @@ class WorkersPanel(ScrollingPanel):
         self._order = [worker.worker for worker in workers]
         if not workers:
             text = "Starting…" if snapshot.asked.workers else "Press + to add a worker."
+            text = "No worker was running at this moment." if snapshot.replayed else text
             return Contents(title, centred(text, width, height))
         notes = crew_notes(snapshot, width)[: max(0, height - _LEAST_TABLE_ROWS)]
         room = max(1, height - 1 - len(notes))

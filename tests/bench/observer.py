@@ -1,0 +1,193 @@
+"""What watching costs: time to start, CPU, and the throughput that it takes from a workload."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+
+from tests.bench.report import row, spread
+from tests.bench.screen import BARE_APP, until_bytes
+from tests.support.nvml import StandInDriver
+from tests.support.sessions import recorded_steps, step
+from tests.support.terminal import Terminal
+
+GPUWATCH = Path(sys.executable).with_name("gpuwatch")
+NVITOP = [Path(__file__).parents[2] / ".tools/nvitop/bin/nvitop", "--interval", "0.25"]
+START_ROUNDS, CPU_ROUNDS, TURNS = 7, 3, 10
+SETTLING_S, CPU_WINDOW_S, TURN_S = 3, 6, 2
+_EDGE_OF_A_TURN_NS, _BETWEEN_TURNS_NS = 300_000_000, 1_000_000_000
+_CPU_CLOCK = 2  # with the complement of a pid above it, as clock_getcpuclockid makes one
+
+BARE_SLEEPERS = """
+import sys, threading, time
+def work():
+    while True:
+        time.sleep(0.02)
+for _ in range(int(sys.argv[1])):
+    threading.Thread(target=work).start()
+print("running")
+"""
+BARE_LOOP = """
+import importlib, sys, time, gpuwatch
+name, ends = sys.argv[1], []
+step = getattr(importlib.import_module(f"gpuwatch_workloads.{name}"), name)(gpuwatch.Worker())
+for _ in range(30):
+    step()
+print("running")
+try:
+    while True:
+        step()
+        ends.append(time.monotonic_ns())
+except KeyboardInterrupt:
+    with open("ends.txt", "w") as file:
+        print(*ends, file=file)
+"""
+
+
+def ratio_row(what, ours, baseline, most):
+    ratios = np.divide(ours, baseline)
+    row(what, spread(ratios, 2), f"at most {most:g}", median(ratios) <= most)
+
+
+def seconds_until(command, env, *texts):
+    began = time.monotonic()
+    with Terminal(command, env=env) as terminal:
+        return [(until_bytes(terminal, text), time.monotonic() - began)[1] for text in texts]
+
+
+def seconds_of(*command):
+    began = time.monotonic()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - began
+
+
+def starting(env):
+    rounds = [
+        (
+            *seconds_until([GPUWATCH], env, b" worker", b"Throughput by workers"),
+            *seconds_until(NVITOP, env, b"Driver Version"),
+            *seconds_until([sys.executable, "-c", BARE_APP], env, b" workers"),
+            seconds_of(GPUWATCH, "--help"),
+            seconds_of(GPUWATCH, "list"),
+            seconds_of(sys.executable, "-c", "pass"),
+        )
+        for _ in range(START_ROUNDS)
+    ]
+    first, whole, nvitop, bare_app, helping, listing, python = zip(*rounds, strict=True)
+    row("nvitop's first frame, s", spread(nvitop, 2))
+    row("first frame (the bars; keys wait), s", spread(first, 2))
+    ratio_row("the same / nvitop's", first, nvitop, 3)
+    row("first frame with panels (keys act), s", spread(whole, 2))
+    ratio_row("the same / nvitop's", whole, nvitop, 3)
+    row("the same / a bare Textual app's", spread(np.divide(whole, bare_app), 2))
+    row("a bare interpreter, s", spread(python, 2))
+    row("--help, s", spread(helping, 2), "under 0.3", median(helping) < 0.3)
+    row("list, s", spread(listing, 2), "under 1", median(listing) < 1)
+
+
+def cpu_pct(command, env, sign_of_life, settling_s=SETTLING_S, window_s=CPU_WINDOW_S):
+    """Of a program and all its children, where 100 is one core."""
+    with Terminal(command, env=env) as terminal:
+        until_bytes(terminal, sign_of_life)
+        terminal.wait(settling_s)
+        parent = psutil.Process(terminal.process.pid)
+        clocks = [~each.pid << 3 | _CPU_CLOCK for each in (parent, *parent.children(True))]
+        began, used_s = time.monotonic(), sum(map(time.clock_gettime, clocks))
+        terminal.wait(window_s)
+        return 100 * (sum(map(time.clock_gettime, clocks)) - used_s) / (time.monotonic() - began)
+
+
+def watching(env):
+    def dashboard(count):
+        command = [GPUWATCH, "run", step("nap"), "-w", str(count)]
+        return cpu_pct(command, env, b"%d running" % count)
+
+    def bare(count):
+        return cpu_pct([sys.executable, "-c", BARE_SLEEPERS, str(count)], env, b"running", 0.2, 2)
+
+    rounds = [
+        (cpu_pct(NVITOP, env, b"Driver Version", 1), dashboard(8), bare(8), dashboard(64), bare(64))
+        for _ in range(CPU_ROUNDS)
+    ]
+    nvitop, few, bare_few, many, bare_many = np.transpose(rounds)
+    row("nvitop --interval 0.25, % of a core", spread(nvitop, 1))
+    for count, ours, threads in ((8, few, bare_few), (64, many, bare_many)):
+        row(f"all processes, {count} workers that sleep 20 ms, %", spread(ours, 1))
+        row("the same threads in a bare script, %", spread(threads, 1))
+    ratio_row("8 workers / nvitop", few, nvitop, 2.5)
+    ratio_row("the same, less the bare script's", few - bare_few, nvitop, 2.5)
+    ratio_row("64 workers / 8 workers", many, few, 2)
+    ratio_row("the same, less the bare scripts'", many - bare_many, few - bare_few, 2)
+
+
+def rates_by_turn(ends_ns):
+    """Steps a second in each stretch of work, without its beginning."""
+    rates = []
+    for turn in np.split(ends_ns, np.flatnonzero(np.diff(ends_ns) > _BETWEEN_TURNS_NS) + 1):
+        settled = turn[turn > turn[0] + _EDGE_OF_A_TURN_NS]
+        if len(settled) > 1:
+            rates.append(1e9 * (len(settled) - 1) / (settled[-1] - settled[0]))
+    return rates
+
+
+@contextlib.contextmanager
+def continued(terminal):
+    terminal.send_signal(signal.SIGCONT)
+    yield
+    terminal.send_signal(signal.SIGSTOP)
+
+
+def toggle_pause(dashboard, state):
+    offset = len(dashboard.raw)
+    dashboard.press("space")
+    until_bytes(dashboard, state, offset)
+
+
+def throughput(name, env):
+    """Both stay loaded, and take short turns, since the machine's speed drifts."""
+    session = Path(f"{name}.gpuwatch")
+    ours = [GPUWATCH, "run", name, "--device", "cpu", "--session", session]
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    with (
+        Terminal(ours, env=env) as dashboard,
+        Terminal([sys.executable, "-c", BARE_LOOP, name], env=one_thread) as script,
+    ):
+        with continued(script):
+            until_bytes(script, b"running")
+        with continued(dashboard):
+            until_bytes(dashboard, b"1 running")
+            toggle_pause(dashboard, b"1 paused")
+        for _ in range(TURNS):
+            with continued(script):
+                script.wait(TURN_S)
+            with continued(dashboard):
+                toggle_pause(dashboard, b" pause  ")
+                dashboard.wait(TURN_S)
+                toggle_pause(dashboard, b"1 paused")
+        for terminal in (script, dashboard):
+            terminal.send_signal(signal.SIGCONT)
+            terminal.send_signal(signal.SIGINT)
+            terminal.until_exit()
+    watched = rates_by_turn(recorded_steps(session)[1].end_ns)[-TURNS:]
+    bare = rates_by_turn(np.loadtxt("ends.txt", dtype=np.int64))[-TURNS:]
+    ratios = np.divide(watched, bare)
+    what = f"{name} under the dashboard / a bare script"
+    row(what, spread(ratios), "at least 0.98", median(ratios) >= 0.98)
+
+
+def main():
+    if not NVITOP[0].exists():
+        sys.exit("The baseline is missing. `make bench ARGS=observer` installs nvitop.")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    env = StandInDriver("driver").env
+    starting(env)
+    watching(env)
+    for name in ("pyloop", "gemma"):
+        throughput(name, env)
