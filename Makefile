@@ -7,6 +7,7 @@ OLDEST_TRANSFORMERS := 5.17
 OLDEST := .tools/transformers-$(OLDEST_TRANSFORMERS)
 ON_OLDEST := tests/built_ins/test_results.py tests/ranks/test_same_results.py \
 	tests/layers/test_with_torch.py
+NVITOP := .tools/nvitop
 # Left to its defaults, Ray probes addresses outside the machine. In here there is only loopback.
 SEALED := tests/cluster/sealed-ray
 
@@ -48,7 +49,8 @@ format: $(VENV)/installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/installed-dev
+bench: $(VENV)/installed-dev $(NVITOP)/installed
+	$(BIN)/python -m compileall -q app workloads
 	$(BIN)/python -m tests.bench $(ARGS)
 
 bench-cluster: $(VENV)/installed-dev
@@ -70,6 +72,12 @@ $(OLDEST)/installed: constraints.txt | $(BIN)/python
 	grep -viE '^(transformers|huggingface.hub)==' constraints.txt > $(OLDEST)/constraints.txt
 	$(BIN)/python -m pip install --quiet --no-compile --no-warn-conflicts --target $(OLDEST) \
 		--constraint $(OLDEST)/constraints.txt "transformers==$(OLDEST_TRANSFORMERS).*"
+	@touch $@
+
+# The benchmarks' baseline. It is only ever run, in an environment of its own.
+$(NVITOP)/installed: | $(BIN)/python
+	$(BIN)/python -m venv $(NVITOP)
+	$(NVITOP)/bin/python -m pip install --quiet "nvitop==1.7.2"
 	@touch $@
 
 clean:
