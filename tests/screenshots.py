@@ -1,6 +1,7 @@
 """`make screenshots`, or `make screenshots ARGS=gemma` for some."""
 
 import contextlib
+import math
 import os
 import re
 import shutil
@@ -8,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.dashboard import Dashboard
+from tests.report_picture import save_picture
+from tests.support.dashboard import Dashboard, run_piped
 from tests.support.nvml import StandInDriver
 from tests.support.sessions import WORKLOADS
 
@@ -44,7 +46,7 @@ def gemma():
             screen.wait(2)
             if size != (120, 40):
                 save(screen, "live-{}x{}".format(*size))
-        for key, title, name in (("?", "Help", "help"), ("o", "Choose a workload", "workload")):
+        for key, title, name in (("?", "Help", "help"), ("o", "An Adam step", "workload")):
             screen.type(key)
             screen.see(title)
             save(screen, name)
@@ -57,6 +59,53 @@ def sweep():
     with Dashboard(*arguments, rows=42) as screen:
         assert screen.until_exit(900) == 0
         save(screen, "sweep")
+    assert run_piped("report", "gemma.gpuwatch", "-o", "report.html").returncode == 0
+    save_picture(Path("report.html").absolute(), FOLDER / "report.png", size=(1120, 1500))
+    with Dashboard("open", "gemma.gpuwatch") as screen:
+        screen.see("Best")
+        screen.type("p", "p", "right")
+        screen.wait(2)
+        save(screen, "replay")
+
+
+def ranks():
+    with Dashboard("run", "gpt2", "-m", "rank") as screen:
+        stay(screen, 1, 12)
+        screen.type("+")
+        stay(screen, 2, 15)
+        save(screen, "ranks")
+        screen.type("t")
+        screen.see("Dearest operators")
+        save(screen, "trace")
+        screen.type("escape")
+        screen.wait(1)
+        screen.type("l")
+        screen.see("paused")
+        screen.wait_for(lambda: "paused" not in screen.text)
+        save(screen, "layers")
+
+
+def monitor():
+    driver = StandInDriver("driver")
+
+    def set_readings(second):
+        for card in range(8):
+            busy = round(50 + 48 * math.sin(second / 5 + card))
+            figures = {
+                "util": busy, "sm": 0.7 * busy, "tensor": 0.3 * busy, "dram": 0.4 * busy,
+                "power": 90_000 + 6000 * busy, "mem_used": 9000 * (card + 1),
+                "throttle": 4 * (busy > 95), "procs": f"{os.getpid()}:{8000 * (card + 1)}:{busy}",
+            }  # fmt: skip
+            readings.update({f"gpu{card}.{name}": value for name, value in figures.items()})
+        driver.update(readings)
+
+    readings = {"gpus": 8, "gpm": 1}
+    set_readings(0)
+    with Dashboard("monitor", env=driver.env) as screen:
+        for second in range(45):
+            set_readings(second)
+            screen.wait(1)
+        save(screen, "stand-in-monitor")
 
 
 def failure():
@@ -89,7 +138,14 @@ def stand_in():
         save(screen, "stand-in-gpu")
 
 
-SCENES = {"gemma": gemma, "sweep": sweep, "failure": failure, "stand-in": stand_in}
+SCENES = {
+    "gemma": gemma,
+    "sweep": sweep,
+    "failure": failure,
+    "ranks": ranks,
+    "stand-in": stand_in,
+    "monitor": monitor,
+}
 
 for scene in sys.argv[1:] or SCENES:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

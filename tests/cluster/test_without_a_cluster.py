@@ -82,7 +82,7 @@ def test_a_file_travels_with_its_package_and_small_neighbours_alone():
     with Path("root/big.bin").open("wb") as file:
         file.truncate(11 << 20)
     Path("plan.json").touch()
-    recipe = read_request("root/pkg/job.py:step", params=["plan=plan.json"]).recipes[0]
+    recipe = read_request("root/pkg/job.py:step", params=["plan=other.json,plan.json"]).recipes[0]
 
     shipment = Shipment(recipe)
 

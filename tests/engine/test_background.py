@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import gpuwatch
+from gpuwatch.engine import sweeper
 from gpuwatch.render.lines import plain
 from gpuwatch.render.remarks import remarks
 from tests.support.sessions import Running, is_alive, step
@@ -59,3 +60,12 @@ def test_the_job_runs_idle_can_fail_and_be_retried_and_ends_with_its_key():
 def test_a_job_that_cannot_run_is_refused(job, message):
     with pytest.raises(gpuwatch.UsageError, match=message):
         gpuwatch.sweep(SLEEPER, workers=1, background=job, seconds=0.2, repeats=1)
+
+
+def test_a_sweep_gives_up_on_a_job_that_never_gets_warm(monkeypatch):
+    monkeypatch.setattr(sweeper, "_START_UP_LIMIT_NS", 2 * 10**9)
+    Path("job.py").write_text("import time\ndef step(): time.sleep(999)")
+
+    result = gpuwatch.sweep(SLEEPER, workers=1, background="job.py:step", seconds=0.1, repeats=1)
+
+    assert "not warm" in result.series[0].points[0].error

@@ -4,11 +4,14 @@ import ipaddress
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import gpuwatch
+from gpuwatch.engine.group_watch import GroupWatch
+from gpuwatch.engine.worker import WorkerHandle
 from gpuwatch.records.events import Second
 from tests.support.sessions import Running, eventually, is_alive, recorded, recorded_steps, step
 
@@ -134,3 +137,34 @@ def test_a_group_serves_arrivals_from_one_queue():
 def test_ranks_cannot_take_turns():
     with pytest.raises(gpuwatch.UsageError, match="cannot take turns"):
         gpuwatch.sweep("pyloop", mode="rank", load="serial")
+
+
+@pytest.mark.slow
+def test_a_pause_is_not_taken_for_a_wait_on_the_other_ranks():
+    with Running(TRAIN, 2, mode="rank", params=["ms=1600"]) as run:
+        run.until_point(2)
+        run.do("toggle_pause")
+        paused_at_s = until_group(run, 2, "paused").elapsed_s
+        run.until(lambda now: now.elapsed_s > paused_at_s + 6)
+        run.do("toggle_pause")
+        point = eventually(lambda: run.until_point(2), lambda point: point.visits == 2)
+
+    assert point.communication_pct < 25
+
+
+def test_a_group_that_waited_long_for_an_arrival_is_given_time_for_its_step():
+    now_ns, asked = 0, []
+    rig = SimpleNamespace(
+        now_ns=lambda: now_ns, cluster=None, hosts=SimpleNamespace(cpu_seconds=lambda _: 0.0)
+    )
+    host = SimpleNamespace(pid=1, send=asked.append)
+    ranks = [WorkerHandle(n + 1, n, "cpu", 0, n, host, placed=True, step_ns=10**9) for n in (0, 1)]
+    watch = GroupWatch(rig, fail=None)
+
+    ranks[1].step_start_ns = now_ns = 30 * 10**9
+    watch.tick(ranks, 10**9, paused=False)
+    assert asked == []
+
+    now_ns += 10 * 10**9
+    watch.tick(ranks, 10**9, paused=False)
+    assert asked == ["progress", "progress"]

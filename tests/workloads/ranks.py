@@ -42,9 +42,9 @@ def train(worker, heads: int = 4, ms: float = 20, last_rank_ms: float = 0):
 
 
 @gpuwatch.workload
-def chatty(worker):
+def chatty(worker, values: int = 4_000_000):
     """Little work, and a large sum."""
-    gradients = torch.zeros(4_000_000)
+    gradients = torch.zeros(values, device=worker.device)
 
     def step():
         time.sleep(0.004 / worker.world_size)

@@ -33,14 +33,18 @@ from gpuwatch.sensors.processes import HostMeter
 from gpuwatch.sensors.threads import ThreadWatcher
 
 _MACHINE_EVERY_S = 0.9
+_TRACE_PART_BYTES = 2 << 20
 
 
 @dataclass
 class _Lodger:
     order: HostOrder
+    sharers: tuple[int, str]  # the series and cards of those who may share its weights
     host: HostProcess
     tap: RingTap
     messages: list[Message] = field(default_factory=list)
+    # One a batch: a whole trace could hold a batch up until the node passed for lost.
+    in_parts: list[Message] = field(default_factory=list)
     tid: int = 0
     watched: bool = False
     trace_file: Path | None = None
@@ -54,7 +58,7 @@ class Agent:
         self._lodgers: dict[int, _Lodger] = {}
         self._unstarted: list[HostReport] = []
         self._listeners: dict[int, socket.socket] = {}
-        self._weights_fds: dict[int, int] = {}  # by series
+        self._weights_fds: dict[tuple[int, str], int] = {}
         self._hosts, self._threads, self._gpus = HostMeter(), ThreadWatcher(), GpuPoller()
         self._gpus.start()
         self._machine_meter = MachineMeter()
@@ -109,8 +113,9 @@ class Agent:
         if target.is_file:
             target = replace(target, source=str(Path(target.source).absolute()))
         recipe = replace(order.recipe, target=target, python=sys.executable)
-        if recipe.shares_weights and order.series not in self._weights_fds:
-            self._weights_fds[order.series] = anonymous_file("gpuwatch-weights")
+        sharers = (order.series, cards)  # each sees its own card as cuda:0
+        if recipe.shares_weights and sharers not in self._weights_fds:
+            self._weights_fds[sharers] = anonymous_file("gpuwatch-weights")
         listener, member = self._listeners.pop(key, None), None
         if order.rank is not None:
             store_fd = listener.fileno() if listener else None
@@ -122,12 +127,13 @@ class Agent:
             self._reaper,
             lambda _, message: self._hear(key, message),
             member,
-            weights_fd=self._weights_fds.get(order.series),
+            weights_fd=self._weights_fds.get(sharers),
             variables={"CUDA_VISIBLE_DEVICES": cards, **self._gloo_interface()},
         )
         if listener:
             listener.close()
-        self._lodgers[key] = _Lodger(order, host, RingTap(host.ring_fd, host.new_ring_offset()))
+        tap = RingTap(host.ring_fd, host.new_ring_offset())
+        self._lodgers[key] = _Lodger(order, sharers, host, tap)
         self._hosts.watch(host.pid)
 
     def _gloo_interface(self) -> dict[str, str]:
@@ -156,8 +162,12 @@ class Agent:
             is_rank = lodger.order.rank is not None
             self._threads.watch(lodger.host.pid, lodger.tid, span and tuple(span), is_rank=is_rank)
         elif message["kind"] == "traced" and lodger.trace_file:
-            message["file"] = lodger.trace_file.read_bytes()
+            data = lodger.trace_file.read_bytes()
             lodger.trace_file.unlink()
+            for at in range(0, len(data), _TRACE_PART_BYTES):
+                part = data[at : at + _TRACE_PART_BYTES]
+                lodger.in_parts.append({"kind": "trace_part", "data": part})
+            lodger.in_parts.append(lodger.messages.pop())
 
     def _report(self, key: int, lodger: _Lodger) -> HostReport:
         host = lodger.host
@@ -165,6 +175,8 @@ class Agent:
         exit_cause = host.exit_cause()
         host.receive()
         messages, lodger.messages = lodger.messages, []
+        if lodger.in_parts:
+            messages.append(lodger.in_parts.pop(0))
         return HostReport(
             key=key,
             pid=host.pid,
@@ -186,6 +198,6 @@ class Agent:
         lodger.host.close()
         if lodger.trace_file:
             lodger.trace_file.unlink(missing_ok=True)
-        in_use = {each.order.series for each in self._lodgers.values()}
-        for series in self._weights_fds.keys() - in_use:
-            os.close(self._weights_fds.pop(series))
+        in_use = {each.sharers for each in self._lodgers.values()}
+        for sharers in self._weights_fds.keys() - in_use:
+            os.close(self._weights_fds.pop(sharers))

@@ -95,6 +95,8 @@ class Gateway:
             lines = [self._line_to(node_id) for node_id, _ in spots]
             is_group = booking.orders[keys[0]].rank is not None
             meeting = await lines[0].agent.listen.remote(keys[0]) if is_group else None
+            if gone := [line.name for line in lines if line not in self._lines.values()]:
+                raise ConnectionError(f"node {gone[0]} was lost.")
         except Exception as error:
             await self._send("lost", None, keys, f"Ray could not start it: {_first_line(error)}")
             return

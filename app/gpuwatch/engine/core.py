@@ -61,7 +61,7 @@ class Engine:
             if other.recipe != recipe and replace(other.recipe, background=None) == alone:
                 curve.twin = other
         if curve.twin:
-            curve.twin.twin = curve
+            curve.twin.twin = curve.twin.twin or curve
         self.curves.append(curve)
         return curve
 

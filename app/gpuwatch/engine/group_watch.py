@@ -46,7 +46,9 @@ class GroupWatch:
             _, culprit, failure = min(self._reports, key=lambda each: not each[2].died)
             self._stop_for_failure(ranks, culprit, failure)
         limit_ns = max(STALL_NS, STALL_STEPS * max([step_ns, *(each.step_ns for each in ranks)]))
-        if paused or not ranks or any(map(_excuses_a_wait, ranks)):
+        # Under a slow rate, the wait for an arrival is no stall.
+        began_ns = max((each.step_start_ns or 0 for each in ranks), default=0)
+        if paused or not ranks or began_ns > self._moved_ns or any(map(_excuses_a_wait, ranks)):
             self._moved_ns, self._inquiry = now_ns, None
         elif self._inquiry and now_ns - self._inquiry.asked_ns >= _WAIT_FOR_ANSWERS_NS:
             inquiry, self._inquiry = self._inquiry, None

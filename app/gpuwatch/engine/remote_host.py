@@ -50,6 +50,7 @@ class RemoteHost:
         self._order = order
         self._on_message = on_message
         self._trace_path: Path | None = None
+        self._trace_parts: list[bytes] = []
         self._cpu_samples: list[tuple[int, float]] = []
 
     @property
@@ -68,6 +69,8 @@ class RemoteHost:
         for message in report.messages:
             if message["kind"] == "started":
                 message["tid"] = self.pid
+            elif message["kind"] == "trace_part":
+                self._trace_parts.append(message["data"])
             elif message["kind"] == "traced":
                 self._save_trace(message)
             self.hear(message)
@@ -78,8 +81,9 @@ class RemoteHost:
 
     def _save_trace(self, message: Message) -> None:
         assert self._trace_path
+        data, self._trace_parts = b"".join(self._trace_parts), []
         try:
-            self._trace_path.write_bytes(message.pop("file"))
+            self._trace_path.write_bytes(data)
         except OSError as error:
             message["error"] = f"Cannot write {self._trace_path}: {error.strerror}."
 

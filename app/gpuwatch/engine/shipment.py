@@ -29,7 +29,8 @@ class Shipment:
             self._add(self._root, _neighbours(self._root))
         if self._root and recipe.target.is_file:  # whatever its name or size
             self.files[self._inside(recipe.target)] = Path(recipe.target.source)
-        named = (Path(text) for _, text in recipe.params if os.path.isfile(text))  # noqa: PTH113
+        texts = (part for _, text in recipe.params for part in (text, *text.split(",")))
+        named = (Path(text) for text in texts if os.path.isfile(text))  # noqa: PTH113
         self._add(Path(), (p for p in named if not p.is_absolute() and ".." not in p.parts))
 
     def _add(self, root: Path, files: Iterator[Path]) -> None:

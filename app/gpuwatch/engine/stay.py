@@ -31,6 +31,8 @@ class Stay:
         self._began = time.monotonic()
         rig.hosts.refresh()
         crew.restart_arrivals()
+        for worker in self._workers:
+            worker.forget_last_step()
         self._usages_before = self._usages()
         self._counters_before = self._counters(self._usages_before)
         self._background_before = self._background_work()
@@ -40,7 +42,7 @@ class Stay:
         )
         self._seen = Tally()
         self._steps = 0
-        self._device_wait_s = 0.0
+        self._device_waits_s = dict.fromkeys(self._workers, 0.0)
         self._cards = CardWatch(self._workers, self._began)
         self._group = GroupSteps() if crew.curve.is_group else None
         self._one_hung = False
@@ -58,7 +60,9 @@ class Stay:
 
     def tick(self, read_ns: int) -> None:
         fresh = [(each.number, steps) for each in self._workers for steps in each.fresh]
-        self._device_wait_s += sum(steps.total_ns(DEVICE_WAIT) for _, steps in fresh) / 1e9
+        for worker in self._workers:
+            for steps in worker.fresh:
+                self._device_waits_s[worker] += steps.total_ns(DEVICE_WAIT) / 1e9
         if self._group:
             merged = self._group.add([each.fresh for each in self._workers])
             fresh = [(0, merged)] if merged else []
@@ -114,7 +118,7 @@ class Stay:
             threads=now.threads - before.threads,
             machine=now.machine - before.machine,
             host_cpu_s=(now.host_cpu_s or 0) - (before.host_cpu_s or 0) if cpu_known else None,
-            device_wait_s=self._device_wait_s,
+            device_wait_s=sum(self._device_waits_s.values()),
             on_gpu=any(each.gpu_uuid for each in self._workers),
             gpu_readings=self._cards.readings,
             gpu_throttled_readings=int(self._cards.seen.throttled.total),
@@ -135,8 +139,8 @@ class Stay:
                 background_items=Mean(items - at_first[1], evidence.seconds),
             )
         if self._group:
-            pairs = zip(usages, self._usages_before, strict=True)
-            splits = [(now - then).split(self._device_wait_s / self.count) for now, then in pairs]
+            spans = zip(usages, self._usages_before, self._device_waits_s.values(), strict=True)
+            splits = [(now - then).split(wait_s) for now, then, wait_s in spans]
             waits = (Mean().including(each.communication if each else None) for each in splits)
             self._seen = replace(self._seen, rank_waits=tuple(waits))
 

@@ -147,6 +147,7 @@ class Sweeper:
         line.curve = line.curve or engine.new_curve(line.recipe)
         if self._skips(line, count):
             return
+        line.curve.refusal = None
         self._report(counted(count, line.recipe.mode))
         engine.ask(curve=line.curve, workers=count)
         bench = await engine.next_tick()
@@ -188,7 +189,8 @@ class Sweeper:
         limit_ns = STALL_STEPS * max(STALL_NS, STALL_STEPS * bench.crew.expected_step_ns)
         stalled = [worker for worker in workers if worker.state == "stalled"]
         # Nothing is known of how long a load or a first step should take.
-        starting = any(each.state in ("starting", "compiling") for each in (*workers, *background))
+        starting = any(each.state in ("starting", "compiling") for each in workers)
+        starting = starting or any(job.warm_since_ns is None for job in background)
         starting = starting or not bench.crew.expected_step_ns
         unplaced = [w for w in workers if now_ns - (w.no_room_since_ns or now_ns) > _NO_ROOM_NS]
         if unplaced:

@@ -105,6 +105,12 @@ class WorkerHandle:
         self.step_start_ns = self.ring.next_start_ns
         self.warm_since_ns = self.ring.warm_since_ns
         self._paused = self.ring.paused
+        if self._paused:
+            self.forget_last_step()
+
+    def forget_last_step(self) -> None:
+        """The time from it to the next one is then no wait for the other ranks."""
+        self._last_end_ns = None
 
     def _count_gaps(self, steps: Steps) -> None:
         from_ns = int(steps.start_ns[0]) if self._last_end_ns is None else self._last_end_ns
