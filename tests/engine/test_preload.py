@@ -172,6 +172,16 @@ def test_an_unsafe_import_is_named_once_and_workers_are_spawned(code, why):
     assert_spawned_since(why)
 
 
+def test_the_workload_s_own_copy_of_a_library_is_never_swapped_for_the_installed_one():
+    Path("site-packages/neighbour.py").write_text(LIBRARY)
+    library_does("import neighbour")
+    series, said = run_workers(2)
+
+    assert series.start_method == "spawn"
+    assert "the installed 'neighbour'" in said[0]
+    assert facts(1)["neighbour"] == facts(1)["pid"]
+
+
 def test_cuda_that_torch_initialised_is_unsafe(tmp_path, monkeypatch):
     fake = FakeCuda(tmp_path / "cuda.log").env
     monkeypatch.setenv("FAKE_CUDA", fake["FAKE_CUDA"])
@@ -180,6 +190,7 @@ def test_cuda_that_torch_initialised_is_unsafe(tmp_path, monkeypatch):
     assert_spawned_since("initialised CUDA")
 
 
+@pytest.mark.slow
 def test_the_driver_may_be_loaded_but_not_initialised():
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")

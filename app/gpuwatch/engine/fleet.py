@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Callable, Sequence
 
 from gpuwatch.engine.curve import Curve
-from gpuwatch.engine.hosts import HostProcess
+from gpuwatch.engine.launcher import Launcher
 from gpuwatch.engine.params import RawParams, alternatives, resolve
 from gpuwatch.engine.preloading import Preloader
 from gpuwatch.engine.remote_host import AnyHost, RemoteHost
@@ -18,8 +17,6 @@ from gpuwatch.errors import UsageError
 from gpuwatch.figures import memory
 from gpuwatch.host.channel import Message
 from gpuwatch.host.group import Membership
-from gpuwatch.host.rendezvous import Rendezvous
-from gpuwatch.host.ring import anonymous_file
 from gpuwatch.records.workloads import Description
 from gpuwatch.sensors.machine import free_ram_mib, usable_cores
 
@@ -49,10 +46,9 @@ class Fleet:
         self._placing: asyncio.Handle | None = None
         self.paused = False
         self.preloader = Preloader(curve, rig, self._place_soon)
-        shares = curve.recipe.shares_weights
-        self._weights_fd = anonymous_file("gpuwatch-weights") if shares else None
         self.guest: WorkerHandle | None = None  # a background job's worker in the threads' host
-        self.rendezvous = Rendezvous.create()
+        self._launcher = Launcher(curve, rig, self.preloader, self._on_message)
+        self.rendezvous = self._launcher.rendezvous
         self.alternatives: list[RawParams] = []
         # The first host's outcome: None if it loaded the workload, or else why not.
         self.first_load: asyncio.Future[Exception | None] = asyncio.Future()
@@ -100,7 +96,7 @@ class Fleet:
         )
         if loading >= max(2, min(len(usable_cores()), 8)):
             return None
-        if self._awaits_owner_of_weights(worker):
+        if self._launcher.awaits_owner_of_weights(worker, self._workers):
             return None
         if shortage := self._memory_shortage(loading + 1):
             self._fail([worker], Failure(shortage))
@@ -110,19 +106,10 @@ class Fleet:
             return None
         return self._launch(worker, f"worker {worker.number}")
 
-    def _awaits_owner_of_weights(self, worker: WorkerHandle) -> bool:
-        """Shared GPU memory ends with its maker, so that must be the last worker to be removed."""
-        if self._weights_fd is None or worker.asked_device == "cpu" or not self._rig.gpus().gpus:
-            return False
-        peers = (w for w in self._workers if w.asked_device == worker.asked_device and not w.ended)
-        first = min(peers, key=lambda each: each.index)
-        return first is not worker and not first.placed
-
     def _host_mib(self) -> float:
         """What one more host would take. It adds no copy of shared weights."""
         sizes = [self._rig.hosts.memory_mib(host.pid) or 0.0 for host in self.hosts]
-        weights_mib = os.fstat(self._weights_fd).st_blocks / 2048 if self._weights_fd else 0.0
-        return max(sizes, default=0.0) - weights_mib / max(1, len(sizes))
+        return max(sizes, default=0.0) - self._launcher.weights_mib / max(1, len(sizes))
 
     def _memory_shortage(self, new_hosts: int) -> str | None:
         host_mib, free_mib = self._host_mib(), free_ram_mib()
@@ -141,7 +128,7 @@ class Fleet:
         self, worker: WorkerHandle, label: str, member: Membership | None = None
     ) -> AnyHost | None:
         try:
-            host = self._start_host(worker, member)
+            host = self._launcher.start_host(worker, member)
         except UsageError as error:
             self._refuse([worker], Failure(str(error), usage=True))
             return None
@@ -151,28 +138,6 @@ class Fleet:
         self._launched_ns[host], self._labels[host] = self._rig.now_ns(), label
         self._rig.hosts.watch(host.pid)
         host.send("pause", paused=self.paused)
-        return host
-
-    def _start_host(self, worker: WorkerHandle, member: Membership | None) -> AnyHost:
-        rig, recipe = self._rig, self._recipe
-        if rig.cluster:
-            place = (member.rank, member.size) if member else None
-            series = self._curve.number
-            return rig.cluster.start_host(recipe, series, rig.origin_ns, self._on_message, place)
-        fork, teach = self.preloader.take_fork(), self.preloader.wants_teacher
-        host = HostProcess(
-            recipe,
-            list(dict.fromkeys([*([] if member else [worker.asked_device]), *recipe.devices])),
-            self.rendezvous.fds,
-            rig.reaper,
-            self._on_message,
-            member,
-            weights_fd=self._weights_fd,
-            fork=fork,
-            teach=teach,
-        )
-        if teach:
-            self.preloader.follow(host)
         return host
 
     def open_ring(self, host: AnyHost) -> tuple[int, Ring]:
@@ -205,7 +170,7 @@ class Fleet:
             self._refuse(self._living_on(host), Failure.from_message(message))
         elif message["kind"] == "warning" and not host.ending:
             self._rig.warn_once(self._curve.number, message["text"])
-        elif message["kind"] in ("lesson", "taught"):
+        elif message["kind"] in ("lesson", "own_module", "taught"):
             self.preloader.hear(message)
         elif message["kind"] == "waiting":
             for worker in self._living_on(host):
@@ -291,9 +256,7 @@ class Fleet:
         if self._placing:
             self._placing.cancel()
         self.preloader.close()
-        self.rendezvous.close()
-        if self._weights_fd is not None:
-            os.close(self._weights_fd)
+        self._launcher.close()
 
     def _living_on(self, host: AnyHost) -> list[WorkerHandle]:
         return [each for each in self._lodgers.get(host, ()) if not each.ended]

@@ -77,29 +77,32 @@ class Template:
             self._order(encode("fork", mark=mark), [theirs.fileno()], _FORK_PATIENCE_S)
 
     def tend(self) -> None:
-        keeper_ended = self._keeper.poll() is not None
-        overdue = self._answer_due is not None and time.monotonic() > self._answer_due
-        if keeper_ended or overdue:
+        if self._keeper.returncode is None and self._keeper.poll() is not None:
             self._receive()
-        if keeper_ended:
             self._fail("the template has ended")
+            self._rig.reaper.kill(self._keeper.pid, self._mark)  # now, before its PID is reused
             for fork in self._forks.values():
                 fork.has_keeper = False
-        elif self._answer_due is not None and time.monotonic() > self._answer_due:
+        if self._is_overdue():
+            self._receive()  # gpuwatch itself may have been suspended
+        if self._is_overdue():
             self._fail("the template does not answer")
 
     def close(self) -> None:
-        """It takes any host that is left with it."""
         self._fail("its series has ended")
         if self.spare:
             self.spare.dismiss()
-        self._rig.reaper.kill(self._keeper.pid, self._mark)
-        self._keeper.kill()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._keeper.wait(_EXIT_WAIT_S)
+        if self._keeper.returncode is None:
+            self._rig.reaper.kill(self._keeper.pid, self._mark)
+            self._keeper.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._keeper.wait(_EXIT_WAIT_S)
         self._loop.remove_reader(self._link)
         self._link.close()
         self._output.close()
+
+    def _is_overdue(self) -> bool:
+        return self._answer_due is not None and time.monotonic() > self._answer_due
 
     def _give_next_lesson(self) -> None:
         if self._lessons and not self.busy:

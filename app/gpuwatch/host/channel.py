@@ -17,8 +17,8 @@ To a rank, and its answer                 note, unit, predicted: see `Hooks`
   (unasked)  collectives: NCCL's seconds
 To any host, and its answers
   call       yielded, then returned or refused
-From a host that was told to teach
-  lesson     a library that it imports    taught    its worker is warm
+From a host that was told to teach, for the template
+  lesson, own_module, taught
 """
 
 from __future__ import annotations

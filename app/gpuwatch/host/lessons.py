@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.machinery
 import os
 import sys
 import sysconfig
 from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import FrameType
 
@@ -30,9 +30,16 @@ class Teacher:
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, _: object = None) -> None:
-        if self._pid != os.getpid() or not self._is_new_import(sys._getframe(1).f_back):
+        caller = sys._getframe(1).f_back
+        # Any other caller only looks whether the module exists.
+        imports = caller and caller.f_code.co_name == "_find_and_load_unlocked"
+        if self._pid != os.getpid() or not imports:
             return
-        if self._is_library(name, next(iter(path), None) if path else _place_of(name)):
+        place = next(iter(path), None) if path else place_in(PathFinder.find_spec(name))
+        if not self._is_library(name, place):
+            if place and not path:
+                self._channel.send("own_module", module=name, place=place)
+        elif not self._is_inside_a_library(caller):
             # Libraries read settings as they are imported, so a file sets those first.
             now = dict(os.environ)
             changed = {key for key, _ in now.items() ^ self._variables.items()}
@@ -42,22 +49,19 @@ class Teacher:
         self._pid = None
         self._channel.send("taught")
 
-    def _is_new_import(self, frame: FrameType | None) -> bool:
-        """Neither a look at whether a module exists, nor a part of a library's import."""
-        if frame is None or frame.f_code.co_name != "_find_and_load_unlocked":
-            return False
-        while frame := frame.f_back:
+    def _is_inside_a_library(self, frame: FrameType | None) -> bool:
+        while frame:
             code, name = frame.f_code, frame.f_globals.get("__name__")
             if code.co_name == "<module>" and self._is_library(str(name), code.co_filename):
-                return False
-        return True
+                return True
+            frame = frame.f_back
+        return False
 
     def _is_library(self, name: str, place: str | None) -> bool:
         return name.partition(".")[0] not in self._own and str(place).startswith(self._folders)
 
 
-def _place_of(name: str) -> str | None:
-    spec = importlib.machinery.PathFinder.find_spec(name)
+def place_in(spec: ModuleSpec | None) -> str | None:
     if spec is None:
         return None
     return spec.origin or next(iter(spec.submodule_search_locations or ()), None)

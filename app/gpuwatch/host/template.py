@@ -4,11 +4,11 @@
       template  takes one order at a time, and runs none of the workload's code
       hosts
 
-To the template                             To the engine, from any of them
-  lesson  a module, and its environment       ready   the template, after its start or a lesson
-  taught  there will be no more               forked  a new host, which waits for its descriptors
-  fork    a mark, and the host's socket       unsafe  why there can be no forks
-                                              exited  a child of the keeper, with its status
+To the template                                 To the engine, from any of them
+  lesson      a library, and its environment      ready   the template awaits an order
+  own_module  where the workload found one        forked  a host awaits its descriptors
+  taught      there will be no more of those      unsafe  why there can be no forks
+  fork        a mark, and the host's socket       exited  a child of the keeper, with its status
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from typing import NoReturn
 from gpuwatch.host.channel import PACKET_BYTES, encode
 from gpuwatch.host.devices import loaded_torch
 from gpuwatch.host.fork_safety import open_descriptors, why_unsafe
+from gpuwatch.host.lessons import place_in
 from gpuwatch.host.reaper import MARK_VARIABLE
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -48,6 +49,7 @@ def serve_as_template(link_fd: int) -> int:
     libc.getenv.restype = ctypes.c_void_p
     mark_address = libc.getenv(MARK_VARIABLE.encode())
     own_fds = set(open_descriptors())
+    own_modules: dict[str, str] = {}
     _tell(link, "ready", pid=os.getpid())
     while True:
         packet, fds, _, _ = socket.recv_fds(link, PACKET_BYTES, 1)
@@ -62,9 +64,12 @@ def serve_as_template(link_fd: int) -> int:
             continue
         if order["kind"] == "taught":
             gc.collect()  # or each host would soon do it, and so copy most of the shared pages
+        elif order["kind"] == "own_module":
+            own_modules[order["module"]] = order["place"]
         elif order["module"] not in sys.modules:
             _import(order["module"], _WHILE_IMPORTING | order["variables"])
             _require_safety(link, own_fds, f"importing '{order['module']}'")
+        _require_same_modules(link, own_modules)
         _tell(link, "ready", pid=os.getpid())
 
 
@@ -85,6 +90,14 @@ def _require_safety(link: socket.socket, own_fds: set[int], culprit: str) -> Non
     if deed := why_unsafe(own_fds):
         _tell(link, "unsafe", why=f"{culprit} {deed}, which makes a fork unsafe")
         os._exit(0)
+
+
+def _require_same_modules(link: socket.socket, own_modules: Mapping[str, str]) -> None:
+    """A workload may put its own copy of a library ahead of the installed one."""
+    for name, place in own_modules.items():
+        if place_in(getattr(sys.modules.get(name), "__spec__", None)) not in (None, place):
+            _tell(link, "unsafe", why=f"a library would import the installed '{name}', not {place}")
+            os._exit(0)
 
 
 def _import(module: str, variables: Mapping[str, str | None]) -> None:
