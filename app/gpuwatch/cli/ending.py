@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import select
 import signal
 import sys
 from collections.abc import Iterator
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STDOUT, _STDERR = 1, 2
 
 
 @contextlib.contextmanager
@@ -21,9 +26,36 @@ def ending_tidily() -> Iterator[None]:
         signal.signal(number, leave)
     try:
         yield
-    except BrokenPipeError:  # Typer would exit with 1, which scripts take for a regression
-        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again
+    except OSError as error:
+        _end_if_output_is_lost(error)
+        raise
+    except SystemExit as ending:
+        # Typer and Rich turn a closed pipe into status 1, which scripts take for a regression.
+        _end_if_output_is_lost(ending.__context__)
+        raise
     finally:
         for number in heeded:
             if signal.getsignal(number) is leave:
                 signal.signal(number, signal.SIG_DFL)
+
+
+def _end_if_output_is_lost(error: BaseException | None) -> None:
+    """With `os._exit`, since a normal exit would try to flush again."""
+    if not isinstance(error, OSError) or error.filename:
+        return
+    if error.errno == errno.EPIPE:
+        os._exit(128 + signal.SIGPIPE)
+    if error.errno == errno.EIO and _has_hung_up():
+        os._exit(128 + signal.SIGHUP)
+    if error.errno in _NO_ROOM:
+        text = f"Cannot write the output: {error.strerror}. Free some space, or send it elsewhere."
+        with contextlib.suppress(OSError):
+            os.write(_STDERR, f"gpuwatch: {text}\n".encode())
+        os._exit(2)
+
+
+def _has_hung_up() -> bool:
+    poll = select.poll()
+    for fd in (_STDOUT, _STDERR):
+        poll.register(fd, 0)
+    return any(events & select.POLLHUP for _, events in poll.poll(0))

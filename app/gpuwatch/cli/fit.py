@@ -9,6 +9,9 @@ from typing import Annotated
 import typer
 
 from gpuwatch.cli import options
+from gpuwatch.errors import UsageError
+
+_MOST_SERIES, _MOST_POINTS = 256, 10_000
 
 
 def _column(name: str, holds: str) -> object:
@@ -42,5 +45,15 @@ def fit(
         p99_column=p99_column,
         on_note=lambda note: print(f"Note: {clean(note)}", file=sys.stderr),
     )
+    _require_few(len(measured), _MOST_SERIES, "series")
+    _require_few(sum(len(each.points) for each in measured), _MOST_POINTS, "points")
     result = Result(series=tuple(answer_from_table(each, max_p99_ms) for each in measured))
     print_result(result, max_p99_ms, as_json=as_json, with_plot=True, ascii_only=ascii_only)
+
+
+def _require_few(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise UsageError(
+            f"The table has {count:,} {what}, over the limit of {most:,} for a fit. Keep only the "
+            "rows that are needed, and check that --workers-column is the column of counts."
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from gpuwatch.errors import UsageError
 _MOST_RANKS = 64
 _LARGEST_SIZE = 1 << 24
 _MOST_REPEATS = 1000
+_MOST_SIZES = 1024
 
 
 def _list(name: str, help: str) -> object:
@@ -53,6 +55,7 @@ def layers(
 ) -> None:
     """Time a model's embedding, blocks and head, each alone."""
     from gpuwatch.cli.layer_progress import LayerRun
+    from gpuwatch.cli.signals import heeding_ctrl_z
     from gpuwatch.engine.request import read_request
     from gpuwatch.records.layers import Grid
     from gpuwatch.store.layer_csv import LayerCsv
@@ -73,10 +76,17 @@ def layers(
         repeats,
         with_whole=not no_whole,
     )
+    sizes = math.prod(len(each) or 1 for each in (grid.batches, grid.seq_lens, grid.world_sizes))
+    if sizes > _MOST_SIZES:
+        raise UsageError(
+            f"These lists make {sizes:,} sizes, over the limit of {_MOST_SIZES:,} for a profile. "
+            "Give fewer: `plan` interpolates between batches."
+        )
     file = LayerCsv(csv) if csv else None
     run = LayerRun(workload, ascii_only=ascii_only)
     try:
-        run.measure(request.recipes[0], grid)
+        with heeding_ctrl_z():
+            run.measure(request.recipes[0], grid)
     finally:
         # The file first, as the terminal may be gone. The table all the same, if the disk is full.
         try:

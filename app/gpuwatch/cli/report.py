@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 from pathlib import Path
@@ -30,6 +31,8 @@ def report(
     paths, page = [*map(find_session, sessions)], output or free_name(Path(), ".html")
     # No backend is used, yet matplotlib will not load with one that it lacks, such as a notebook's.
     os.environ.pop("MPLBACKEND", None)
+    # Under a read-only home it keeps its cache in a temporary folder, which needs no warning.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from gpuwatch.report.page import write_report
 
     write_report(paths, page)

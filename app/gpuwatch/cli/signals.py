@@ -1,16 +1,22 @@
-"""Ends a session cleanly on a signal, or when its terminal goes away."""
+"""Ends a session cleanly on a signal, or when its terminal goes away, and heeds Ctrl+Z."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import select
 import signal
 import threading
 import time
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Protocol
 
+from gpuwatch.engine.suspension import stop_until_continued
+
 _TIME_TO_PRINT_S = 1.0
+_STDERR = 2
+_SHOW_CURSOR = b"\x1b[?25h"
 
 
 class Stoppable(Protocol):
@@ -51,3 +57,28 @@ class Interruption:
         self._session.stopped.wait()
         time.sleep(_TIME_TO_PRINT_S)
         os._exit(self.status or 1)
+
+
+@contextlib.contextmanager
+def heeding_ctrl_z(
+    while_stopped: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
+) -> Iterator[None]:
+    """For a command with a progress bar, which would leave the shell without a cursor."""
+
+    def stop(*_: object) -> None:
+        _show_cursor()
+        with while_stopped():
+            stop_until_continued(whole_job=False)
+
+    before = signal.getsignal(signal.SIGTSTP)
+    signal.signal(signal.SIGTSTP, stop if before is signal.SIG_DFL else before)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, before)
+
+
+def _show_cursor() -> None:
+    if os.isatty(_STDERR) and os.environ.get("TERM") != "dumb":
+        with contextlib.suppress(OSError):
+            os.write(_STDERR, _SHOW_CURSOR)

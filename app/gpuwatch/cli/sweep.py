@@ -44,9 +44,10 @@ def sweep(
     from gpuwatch.analysis.answer import throughput
     from gpuwatch.cli.printing import print_paths, print_result
     from gpuwatch.cli.progress import follow
-    from gpuwatch.cli.signals import Interruption
+    from gpuwatch.cli.signals import Interruption, heeding_ctrl_z
     from gpuwatch.engine.options import parse_counts
     from gpuwatch.engine.request import SweepPlan, read_request
+    from gpuwatch.engine.suspension import workers_paused
     from gpuwatch.session import Session
     from gpuwatch.store.files import RunFiles
 
@@ -72,7 +73,8 @@ def sweep(
     running = Session(request, files, workers=plan.first_count, plan=plan, command=command)
     interruption = Interruption(running)
     try:
-        follow(running, ascii_only=ascii_only)
+        with heeding_ctrl_z(lambda: workers_paused(running)):
+            follow(running, ascii_only=ascii_only)
     finally:
         result = running.close()
     if interruption.status:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import ipaddress
 import math
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from gpuwatch.errors import UsageError
 
@@ -15,6 +17,12 @@ if TYPE_CHECKING:
     from gpuwatch.engine.request import Recipe
 
 _SMALLEST_SHARE = 0.001  # Ray counts in ten-thousandths
+_ADDRESS = re.compile(
+    r"(?:ray://)?(?:(?P<name>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)|\[(?P<ipv6>[^]\s]+)\])"
+    r":(?P<port>[1-9][0-9]{0,4})/?",
+    re.ASCII,
+)
+_LAST_PORT = 65535
 _FORMS = "Write HOST:6379, ray://HOST:10001, or auto for a cluster that this machine is part of."
 
 
@@ -29,12 +37,9 @@ def endpoint(address: str) -> tuple[str, int] | None:
     """None for `auto`. Anything that Ray would take as "start a cluster" is refused."""
     if address == "auto":
         return None
-    try:
-        parts = urlsplit(address if "://" in address else f"ray://{address}")
-        if parts.scheme == "ray" and parts.hostname and parts.port and not parts.path.strip("/"):
-            return parts.hostname, parts.port
-    except ValueError:
-        pass
+    if (found := _ADDRESS.fullmatch(address)) and (port := int(found["port"])) <= _LAST_PORT:
+        with contextlib.suppress(ValueError):
+            return found["name"] or str(ipaddress.IPv6Address(found["ipv6"])), port
     raise UsageError(f"--ray: cannot read the address '{address}'. {_FORMS}")
 
 

@@ -11,7 +11,9 @@ from typing import Any
 from gpuwatch.errors import UsageError
 
 FORMAT = 1
-_MAX_BYTES = 50_000_000
+MAX_LAYERS = 10_000
+_MAX_MB = 10  # about twice a plan of so many layers
+_MAX_BYTES = _MAX_MB * 1_000_000
 _LARGEST = 1e300
 
 
@@ -59,9 +61,13 @@ def load_plan(path: str | os.PathLike[str]) -> SavedPlan:
     remedy = "Save one with: gpuwatch plan PROFILE.csv --gpus N --global-batch B -o FILE.json"
     try:
         with Path(path).open("rb") as file:
-            plain = json.loads(file.read(_MAX_BYTES))
+            content = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the plan {path}: {error.strerror}. {remedy}") from None
+    if len(content) > _MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of {_MAX_MB} MB for a plan. {remedy}")
+    try:
+        plain = json.loads(content)
     except (ValueError, RecursionError):
         raise UsageError(f"{path} is not a plan: it is not whole, valid JSON. {remedy}") from None
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpuwatch.analysis.plan_costs import Profile, ProfiledLayer
 from gpuwatch.errors import UsageError
+from gpuwatch.records.plans import MAX_LAYERS
 from gpuwatch.store.plan_rows import BOTH, ProfileRow, is_profile_row, profile_rows
 from gpuwatch.store.tables import read_table
 
@@ -27,6 +28,11 @@ def read_profile(
         )
     chosen = _choose(source, rows, {"seq_len": seq_len, "world_size": world_size})
     by_layer: dict[str, list[ProfileRow]] = {row.layer: [] for row in rows}
+    if len(by_layer) > MAX_LAYERS:
+        raise UsageError(
+            f"{source} has {len(by_layer):,} layers, over the limit of {MAX_LAYERS:,} for a plan. "
+            "Join neighbouring layers into blocks."
+        )
     for row in chosen:
         by_layer[row.layer].append(row)
     layers = tuple(_layer(source, name, own, _where(chosen[0])) for name, own in by_layer.items())

@@ -14,6 +14,8 @@ from gpuwatch.store.table_cells import count_numerals
 
 MAX_LINES = 100_000
 MAX_COLUMNS = 1_000
+MAX_CELLS = 2_000_000
+MAX_LINE_CHARACTERS = 200_000
 SAMPLE_ROWS = 200  # the layout is judged from this many
 
 # Commas and spaces come last, since they also occur inside numbers.
@@ -42,6 +44,12 @@ def split_rows(text: str, source: str) -> tuple[str, list[Row]]:
         raise UsageError(
             f"{source} is over the limit of {MAX_LINES:,} lines for a table. "
             "Keep only the rows that are needed."
+        )
+    # A line is split whole, and once for each delimiter, before its cells can be counted.
+    if len(longest := max(lines, key=len, default="").rstrip("\n")) > MAX_LINE_CHARACTERS:
+        raise UsageError(
+            f"{source} has a line of {len(longest):,} characters, over the limit of "
+            f"{MAX_LINE_CHARACTERS:,} for a table. Give one line per measurement."
         )
     if declared := _DECLARED_DELIMITER.match(text):
         delimiter = declared[1]
@@ -77,7 +85,13 @@ def _numerals_per_row(lines: list[str], delimiter: str) -> list[int]:
 
 def _rows(lines: list[str], delimiter: str, source: str) -> Iterator[Row]:
     records = _spaced(lines) if delimiter == " " else _delimited(lines, delimiter, source)
+    cells_read = 0
     for line, record in records:
+        if (cells_read := cells_read + len(record)) > MAX_CELLS:
+            raise UsageError(
+                f"{source} is over the limit of {MAX_CELLS:,} cells for a table. "
+                "Keep only the rows and columns that are needed."
+            )
         if len(record) > MAX_COLUMNS:
             raise UsageError(
                 f"{source}, line {line}: over the limit of {MAX_COLUMNS:,} columns for a table. "
