@@ -87,6 +87,12 @@ class Storm(Dashboard):
         held.update(re.findall(r"/memfd:\S+|/dev/shm/", (process / "maps").read_text()))
         return held
 
+    def until_it_holds_no_more_than(self, before: Counter) -> None:
+        """What is held only for a moment, such as the session's journal, is no leak."""
+        if self.until(lambda: self.wait(0.1) or not self.holdings() - before, 60) is None:
+            children = [each.as_dict(["status", "cmdline"]) for each in self.children()]
+            raise AssertionError(f"Leaked {self.holdings() - before}, with {children}")
+
     def _heard_out(self) -> dict:
         """What is asked, once the dashboard has acted on every key so far."""
         self._open_count_dialog()

@@ -29,8 +29,7 @@ def test_a_storm_leaves_nothing_behind_and_loses_no_step(with_ranks, seed):
             storm.rage()
 
         storm.settle()
-        storm.until(lambda: not storm.holdings() - at_first, 30)
-        assert storm.holdings() - at_first == {}
+        storm.until_it_holds_no_more_than(at_first)
         storm.family.update(storm.children())
         storm.type("q")
         assert storm.until_exit() == 0, storm.printed

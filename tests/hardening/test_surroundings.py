@@ -103,7 +103,7 @@ def test_a_read_only_home_and_an_ascii_locale_change_nothing(arguments):
     assert done.returncode == 0, done.stderr + done.stdout
     assert not [*home.iterdir()]
     assert done.stdout.decode("utf-8" if {*arguments} & {*WRITES_UTF_8} else "ascii")
-    if arguments[0] == "sweep":
+    if arguments == QUICK["sweep"]:
         assert b"recorded in the temporary folder" in done.stderr
         assert len([*Path().glob("2*.gpuwatch")]) == 1
     elif arguments[0] != "layers":  # which shows its progress there

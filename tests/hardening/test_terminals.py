@@ -51,6 +51,33 @@ def test_every_tab_and_dialog_shows_at_40_by_10_in_an_ascii_locale(program):
         assert b"\\u" not in screen.raw
 
 
+def test_a_key_that_is_not_utf_8_is_passed_over():
+    with Dashboard("monitor", cols=80, rows=24, env=OLD_LOCALE) as screen:
+        screen.see("CPU")
+        screen._master.write("éü?".encode("latin-1"))
+        screen.wait_for(lambda: "esc closes" in screen.text or screen.process.poll() is not None)
+        assert screen.process.poll() is None, screen.printed
+
+
+def test_keys_that_arrive_together_close_a_dialog_once():
+    with Dashboard("run", step("nap"), cols=80, rows=24) as screen:
+        screen.see("1 running")
+        for key, title, closing in [
+            ("w", "How many", f"2\r{ESCAPE}"),
+            ("w", "How many", "2\r\r"),
+            ("?", "esc closes", ESCAPE * 2),
+        ]:
+            screen.type(key)
+            screen.see(title)
+            screen.type(closing)
+            screen.wait_for(lambda title=title: title not in screen.text)
+            screen.wait(0.3)
+            assert screen.process.poll() is None, screen.printed
+        screen.see("2 running")
+        screen.type("q")
+        assert screen.until_exit() == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "text"),
     [
