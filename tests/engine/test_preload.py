@@ -182,6 +182,16 @@ def test_the_workload_s_own_copy_of_a_library_is_never_swapped_for_the_installed
     assert facts(1)["neighbour"] == facts(1)["pid"]
 
 
+def test_a_module_that_a_library_generates_is_not_the_workload_s_own():
+    library_does(
+        "import sys, tempfile\n"
+        "sys.path.append(tempfile.mkdtemp(dir=os.getcwd()))\n"
+        "open(sys.path[-1] + '/generated.py', 'w').close()\n"
+        "import generated"
+    )
+    assert run_workers(2)[0].start_method == "preload"
+
+
 def test_cuda_that_torch_initialised_is_unsafe(tmp_path, monkeypatch):
     fake = FakeCuda(tmp_path / "cuda.log").env
     monkeypatch.setenv("FAKE_CUDA", fake["FAKE_CUDA"])

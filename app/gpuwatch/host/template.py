@@ -34,6 +34,7 @@ from gpuwatch.host.reaper import MARK_VARIABLE
 _PR_SET_CHILD_SUBREAPER = 36
 _MAX_HANDED_FDS = 16
 _POLL_S = 0.001
+_PATH_AT_START = tuple(f"{folder}{os.sep}" for folder in sys.path)
 # With this, torch.cuda.is_available() asks NVML and leaves the driver alone.
 _WHILE_IMPORTING = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
@@ -95,7 +96,9 @@ def _require_safety(link: socket.socket, own_fds: set[int], culprit: str) -> Non
 def _require_same_modules(link: socket.socket, own_modules: Mapping[str, str]) -> None:
     """A workload may put its own copy of a library ahead of the installed one."""
     for name, place in own_modules.items():
-        if place_in(getattr(sys.modules.get(name), "__spec__", None)) not in (None, place):
+        ours = place_in(getattr(sys.modules.get(name), "__spec__", None))
+        # Elsewhere it is one that a library wrote to a temporary folder, as some torches do.
+        if ours and ours != place and ours.startswith(_PATH_AT_START):
             _tell(link, "unsafe", why=f"a library would import the installed '{name}', not {place}")
             os._exit(0)
 
