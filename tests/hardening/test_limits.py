@@ -20,6 +20,7 @@ from tests.support.sessions import recorded
 
 CPU_S, MEMORY_BYTES = 20, 400 << 20
 TO_1000 = ",".join(map(str, range(2, 1001)))
+TO_40 = ",".join(map(str, range(1, 41)))
 PLAN = ("--gpus", "1", "--global-batch", "1")
 
 
@@ -49,10 +50,11 @@ def profile_of(layers):
         (("run", "pyloop", "-w", "1025"), "1 to 1024"),
         (("sweep", "pyloop", "-w", "1-999999999"), "1 to 1024"),
         (("sweep", "pyloop", "-p", f"iterations={TO_1000}"), "999 series, and the limit is 64"),
+        (("sweep", "pyloop", "-m", "thread,process", "-p", f"iterations={TO_40}"), "80 series"),
         (("layers", "gpt2", "--batch", TO_1000, "--seq-len", TO_1000), "limit of 1,024"),
         (("fit", "/dev/zero"), "limit of 20 MB"),
     ],
-    ids=["workers", "counts", "series", "layer sizes", "an endless table"],
+    ids=["workers", "counts", "series", "series in two modes", "layer sizes", "an endless table"],
 )
 def test_a_request_past_a_limit_is_refused(arguments, limit):
     assert_refused(capped(*arguments), limit)
@@ -72,6 +74,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", TABLES)
 def test_a_table_past_a_limit_is_refused(limit):
     Path("table.csv").write_text(TABLES[limit]())

@@ -1,10 +1,16 @@
+import asyncio
+import contextlib
 import os
 
+import psutil
 import pytest
 
+from gpuwatch.engine.hosts import HostProcess
+from gpuwatch.engine.reaping import Reaper
+from gpuwatch.engine.request import read_request
 from gpuwatch.records.events import Asked, SessionEnded
 from tests.hardening.storm import SESSION, Storm, own_counts, recorded_counts
-from tests.support.sessions import recorded
+from tests.support.sessions import recorded, step
 
 SEEDS = [int(each) for each in os.environ.get("STORM_SEEDS", "1").split(",")]
 
@@ -46,3 +52,18 @@ def test_a_storm_leaves_nothing_behind_and_loses_no_step(with_ranks, seed):
     for place in own | seen:
         in_flight = place[0] in storm.killed
         assert 0 <= own[place] - seen[place] <= in_flight, (place, own[place], seen[place])
+
+
+def test_a_host_that_is_closed_before_it_has_died_leaves_no_zombie():
+    """As when a busy machine is slow to end the hosts of a series."""
+    (recipe,) = read_request(step("nap")).recipes
+
+    async def close_one(reaper):
+        host = HostProcess(recipe, ["cpu"], [], reaper, lambda *_: None)
+        host.close()
+        async with asyncio.timeout(30):
+            while psutil.pid_exists(host.pid):
+                await asyncio.sleep(0.05)
+
+    with contextlib.closing(Reaper()) as reaper:
+        asyncio.run(close_one(reaper))

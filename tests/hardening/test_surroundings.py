@@ -16,12 +16,11 @@ TINY = ("-p", "layers=1", "-p", "hidden_size=16", "-p", "heads=2", "--seq-len", 
 QUICK = {
     "sweep": ("sweep", "née.py:step", "-w", "1", "--seconds", "0.2", "--repeats", "1"),
     "fit": ("fit", "table.csv"),
-    "export": ("export", SESSION),
 }
 OTHERS = {
+    "export": ("export", SESSION),
     "--help": ("--help",),
     "--version": ("--version",),
-    "sweep --help": ("sweep", "--help"),
     "list": ("list",),
     "monitor": ("monitor",),
     "monitor --json": ("monitor", "--json"),

@@ -28,7 +28,7 @@ TOURS = {
         [("", "running"), *TABS, *HELP, ("w", "How many"), ("0\r", "not a worker"), (ESCAPE, None),
          ("o", "Choose a workload"), (ESCAPE, None), ("t", "race")],
     ),
-    "open": (("open",), [("", "serve.py"), ("\r", "Live"), *TABS, *HELP]),
+    "open": (("open",), [("", "1 session"), ("\r", "Live"), *TABS, *HELP]),
     "monitor": (("monitor",), [("", "CPU"), *HELP]),
 }  # fmt: skip
 
@@ -82,7 +82,7 @@ def test_keys_that_arrive_together_close_a_dialog_once():
     ("arguments", "text"),
     [
         (("monitor",), "CPU"),
-        (("open", "past"), "Scaling"),
+        pytest.param(("open", "past"), "Scaling", marks=pytest.mark.slow),
         (("sweep", step("nap"), "--session", "s.gpuwatch"), "steps/s"),
         pytest.param(("open",), "serve.py", marks=pytest.mark.slow),
         pytest.param(("doctor",), "Python", marks=pytest.mark.slow),

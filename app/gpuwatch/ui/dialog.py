@@ -13,4 +13,4 @@ _Answer = TypeVar("_Answer")
 class Dialog(ModalScreen[_Answer]):
     def dismiss(self, result: _Answer | None = None) -> AwaitComplete:
         """Keys that arrive together can each close it, and Textual raises at the second."""
-        return super().dismiss(result) if self.is_active else AwaitComplete.nothing()
+        return super().dismiss(result) if self.is_active else AwaitComplete()
