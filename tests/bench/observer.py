@@ -1,8 +1,6 @@
 """What watching costs: time to start, CPU, and the throughput that it takes from a workload."""
 
-import contextlib
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -20,9 +18,8 @@ from tests.support.terminal import Terminal
 
 GPUWATCH = Path(sys.executable).with_name("gpuwatch")
 NVITOP = [Path(__file__).parents[2] / ".tools/nvitop/bin/nvitop", "--interval", "0.25"]
-START_ROUNDS, CPU_ROUNDS, TURNS = 7, 3, 10
+START_ROUNDS, CPU_ROUNDS, TURNS = 7, 3, {"pyloop": 9, "gemma": 5}
 SETTLING_S, CPU_WINDOW_S, TURN_S = 3, 6, 2
-_EDGE_OF_A_TURN_NS, _BETWEEN_TURNS_NS = 300_000_000, 1_000_000_000
 _CPU_CLOCK = 2  # with the complement of a pid above it, as clock_getcpuclockid makes one
 
 BARE_SLEEPERS = """
@@ -35,19 +32,17 @@ for _ in range(int(sys.argv[1])):
 print("running")
 """
 BARE_LOOP = """
-import importlib, sys, time, gpuwatch
-name, ends = sys.argv[1], []
+import importlib, os, sys, time, gpuwatch
+name = sys.argv[1]
 step = getattr(importlib.import_module(f"gpuwatch_workloads.{name}"), name)(gpuwatch.Worker())
-for _ in range(30):
+step()
+ends = [time.monotonic_ns()]
+last = ends[0] + float(sys.argv[2]) * 1e9
+while ends[-1] < last:
     step()
-print("running")
-try:
-    while True:
-        step()
-        ends.append(time.monotonic_ns())
-except KeyboardInterrupt:
-    with open("ends.txt", "w") as file:
-        print(*ends, file=file)
+    ends.append(time.monotonic_ns())
+print(*ends, flush=True)
+os._exit(0)
 """
 
 
@@ -127,57 +122,31 @@ def watching(env):
     ratio_row("the same, less the bare scripts'", many - bare_many, few - bare_few, 2)
 
 
-def rates_by_turn(ends_ns):
-    """Steps a second in each stretch of work, without its beginning."""
-    rates = []
-    for turn in np.split(ends_ns, np.flatnonzero(np.diff(ends_ns) > _BETWEEN_TURNS_NS) + 1):
-        settled = turn[turn > turn[0] + _EDGE_OF_A_TURN_NS]
-        if len(settled) > 1:
-            rates.append(1e9 * (len(settled) - 1) / (settled[-1] - settled[0]))
-    return rates
+def settled_rate(ends_ns):
+    ends_ns = ends_ns[ends_ns > ends_ns[-1] - TURN_S * 1e9]
+    return 1e9 * (len(ends_ns) - 1) / (ends_ns[-1] - ends_ns[0])
 
 
-@contextlib.contextmanager
-def continued(terminal):
-    terminal.send_signal(signal.SIGCONT)
-    yield
-    terminal.send_signal(signal.SIGSTOP)
+def watched_rate(name, env, session):
+    with Terminal([GPUWATCH, "run", name, "-d", "cpu", "--session", session], env=env) as terminal:
+        until_bytes(terminal, b"1 running")
+        terminal.wait(TURN_S)
+        terminal.press("q")
+        assert terminal.until_exit() == 0
+    return settled_rate(recorded_steps(session)[1].end_ns)
 
 
-def toggle_pause(dashboard, state):
-    offset = len(dashboard.raw)
-    dashboard.press("space")
-    until_bytes(dashboard, state, offset)
+def bare_rate(name):
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    command = [sys.executable, "-c", BARE_LOOP, name, str(TURN_S + 0.5)]
+    ends_ns = subprocess.check_output(command, env=os.environ | one_thread).split()
+    return settled_rate(np.array(list(map(int, ends_ns))))
 
 
 def throughput(name, env):
-    """Both stay loaded, and take short turns, since the machine's speed drifts."""
-    session = Path(f"{name}.gpuwatch")
-    ours = [GPUWATCH, "run", name, "--device", "cpu", "--session", session]
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    with (
-        Terminal(ours, env=env) as dashboard,
-        Terminal([sys.executable, "-c", BARE_LOOP, name], env=one_thread) as script,
-    ):
-        with continued(script):
-            until_bytes(script, b"running")
-        with continued(dashboard):
-            until_bytes(dashboard, b"1 running")
-            toggle_pause(dashboard, b"1 paused")
-        for _ in range(TURNS):
-            with continued(script):
-                script.wait(TURN_S)
-            with continued(dashboard):
-                toggle_pause(dashboard, b" pause  ")
-                dashboard.wait(TURN_S)
-                toggle_pause(dashboard, b"1 paused")
-        for terminal in (script, dashboard):
-            terminal.send_signal(signal.SIGCONT)
-            terminal.send_signal(signal.SIGINT)
-            terminal.until_exit()
-    watched = rates_by_turn(recorded_steps(session)[1].end_ns)[-TURNS:]
-    bare = rates_by_turn(np.loadtxt("ends.txt", dtype=np.int64))[-TURNS:]
-    ratios = np.divide(watched, bare)
+    """In new processes each time, since one process may be steadily quicker than the next."""
+    turns = range(TURNS[name])
+    ratios = [watched_rate(name, env, f"{name}{n}.gpuwatch") / bare_rate(name) for n in turns]
     what = f"{name} under the dashboard / a bare script"
     row(what, spread(ratios), "at least 0.98", median(ratios) >= 0.98)
 
@@ -189,5 +158,5 @@ def main():
     env = StandInDriver("driver").env
     starting(env)
     watching(env)
-    for name in ("pyloop", "gemma"):
+    for name in TURNS:
         throughput(name, env)

@@ -85,3 +85,13 @@ def test_series_are_drawn_in_steps_only_where_their_units_differ():
     assert [marker.y for marker in throughput_chart([plain_step]).markers] == [80]
     assert [marker.y for marker in throughput_chart(both).markers] == [10, 10]
     assert throughput_unit(both) == "steps/s"
+
+
+def test_a_chart_drawn_before_leaves_nothing_on_the_next():
+    def chart(y, markers=()):
+        return Chart(AXIS, 10, (Trace(((0, y), (10, y)), "good"),), markers)
+
+    first = draw_chart(chart(5), 40, 12)
+    assert draw_chart(chart(5, (Marker(5, 5, "●", "good"),)), 40, 12) != first
+    assert draw_chart(chart(5.3), 40, 12) != first  # by one dot
+    assert draw_chart(chart(5), 40, 12) == first

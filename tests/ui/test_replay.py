@@ -68,7 +68,11 @@ def test_it_exports_and_copies_and_says_what_it_cannot_do(monkeypatch, tmp_path)
 
 def test_a_session_with_nothing_in_it_holds_on_every_tab():
     async def script(user, _):
-        await user.press(*"2345", "space", "right", "n")
+        for tab, text in (("1", "No worker was running"), ("2", "a row once"), ("4", "No layer")):
+            await user.press(tab)
+            await user.see(text)
+            assert "Press" not in user.text
+        await user.press(*"35", "space", "right", "n")
         await user.see("Nothing was measured.", "─ Log ")
 
     drive(script, record([STARTED]), (80, 24))

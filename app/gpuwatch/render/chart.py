@@ -12,13 +12,12 @@ from typing import Literal
 from rich.cells import cell_len
 
 from gpuwatch.render.axes import XAxis, value_axis
+from gpuwatch.render.dots import draw_strokes
 from gpuwatch.render.lines import Line, Span
-from gpuwatch.render.raster import MAX_CELLS, Cell, Position, Stroke, rasterize
+from gpuwatch.render.raster import MAX_CELLS, Cell, Position, Stroke
 
 _CELLS_BETWEEN_DOTS = 1.5
 _LABEL_WIDTH = 4  # the least, so that stacked charts line up and a new scale moves nothing
-_RASTERS_KEPT = 8  # more than any tab has plots
-_rasters: dict[object, list[list[Cell]]] = {}  # the one least lately used comes first
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class _Canvas:
         self._top = top
         self._columns = columns
         self._rows = rows
-        self.cells = _rasterized([*map(self._stroke, chart.traces)], columns, rows)
+        self.cells = draw_strokes([*map(self._stroke, chart.traces)], columns, rows)
         self._reserved: set[tuple[int, int]] = set()
         spots = [(marker, self._cell(marker.x, marker.y)) for marker in chart.markers]
         for marker, spot in spots:
@@ -162,21 +161,6 @@ class _Canvas:
             if start >= 0 and text[max(0, start - 1) : start + len(label) + 1].isspace():
                 text = text[:start] + label + text[start + len(label) :]
         return text
-
-
-def _rasterized(strokes: list[Stroke], columns: int, rows: int) -> list[list[Cell]]:
-    """A settled figure moves by less than a dot, and rasterizing is most of a frame's cost."""
-    dots = ((each.ink, each.joined, each.filled, *map(_dot, each.positions)) for each in strokes)
-    key = (columns, rows, *dots)
-    _rasters[key] = _rasters.pop(key, None) or rasterize(strokes, columns, rows)
-    if len(_rasters) > _RASTERS_KEPT:
-        del _rasters[next(iter(_rasters))]
-    return [row.copy() for row in _rasters[key]]
-
-
-def _dot(position: Position) -> tuple[float, float] | None:
-    x, y = position
-    return (x // 0.5, y // 0.25) if math.isfinite(x + y) else None
 
 
 def _spans(row: list[Cell]) -> Iterator[Span]:

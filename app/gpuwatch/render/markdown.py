@@ -10,8 +10,9 @@ from rich.cells import cell_len
 
 from gpuwatch.analysis.secrets import Redactor
 from gpuwatch.records.results import Series
+from gpuwatch.records.workloads import as_text
 from gpuwatch.render.lines import Line, clean
-from gpuwatch.render.names import series_names
+from gpuwatch.render.names import series_names, short_workload
 from gpuwatch.render.point_cells import (
     USE_CELLS,
     Cells,
@@ -45,13 +46,28 @@ def scaling_markdown(all_series: Sequence[Series], max_p99_ms: float | None) -> 
         *(Cells(_escaped(each.title), [*map(_escaped, each.texts)]) for each in figures),
         Cells("status", statuses),
     ]
-    paragraphs = ["\n".join(_table(columns))]
+    paragraphs = [_escaped(_what_ran(measured)), "\n".join(_table(columns))]
     for series in measured:
         name = f"**Series {_escaped(names[series.series]).strip()}.** " * (len(measured) > 1)
         paragraphs.append(name + _sentence(answer(series, max_p99_ms)))
     if verdict := comparison(all_series):
         paragraphs.append(_sentence(verdict))
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _what_ran(all_series: Sequence[Series]) -> str:
+    """What all series have in common. Their names say the rest."""
+    first, *others = (
+        [
+            short_workload(each.workload or ""),
+            *(f"{name}={as_text(value)}" for name, value in (each.params or {}).items()),
+            each.device and f"on {each.device}",
+            each.load != "loop" and each.load and f"under {each.load}",
+        ]
+        for each in all_series
+    )
+    common = [part for part in first if part and all(part in each for each in others)]
+    return f"Measured with gpuwatch: {' '.join(common) or 'several workloads'}"
 
 
 def _table(columns: Sequence[Cells]) -> Iterable[str]:

@@ -22,6 +22,12 @@ def short_workload(label: str) -> str:
     return clean(label.rpartition("/")[2])
 
 
+def subject(series: Series) -> str:
+    """The workload, with the model where it takes one."""
+    model = (series.params or {}).get("model")
+    return short_workload(series.workload or "") + (f" {clean(str(model))}" if model else "")
+
+
 def series_names(all_series: Sequence[Series]) -> dict[int, str]:
     """By the settings in which they differ."""
     settings = {each.series: _settings(each) for each in all_series}

@@ -75,6 +75,7 @@ def remarks(point: Point) -> list[str]:
     found = (
         f"failed: {' '.join(clean(point.error).split())}" if point.error else point.status,
         f"{point.starved} starved" if point.starved else "",
+        "busy machine" if point.crowded else "",
         "sampled" if point.sampled else "",
         "throttled" if point.throttled else "",
         f"{counted(foreign, 'other GPU process')}" if foreign else "",

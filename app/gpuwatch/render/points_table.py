@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from gpuwatch.figures import UNKNOWN, figure, memory, percent, with_unit
@@ -13,6 +14,7 @@ from gpuwatch.render.scaling_charts import throughput_unit, units_differ
 
 _STATUS_INKS = {"ok": "muted", "noisy": "warn", "overload": "warn", "failed": "bad bold"}
 _LEAST_NAME_WIDTH = 6
+_NOTABLE_PEAK = 1.1
 
 
 def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[Line]]:
@@ -58,6 +60,7 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
         *column("background steps/s", lambda p: figure(p.background_steps_per_s), 3),
         *column("CPU", lambda p: percent(p.cpu_pct), 7),
         *column("memory", lambda p: memory(p.memory_mib), 6),
+        *column("peak", lambda p: memory(p.peak_memory_mib), 6) * any(map(_has_spikes, points)),
         *column("per worker", lambda p: memory(p.memory_per_worker_mib), 6),
         *column("GPU busy", lambda p: percent(p.gpu_util_pct), 5),
         *column("GPU memory", lambda p: memory(p.gpu_mem_mib), 10),
@@ -84,6 +87,10 @@ def _phase_time(name: str) -> Callable[[Point], str]:
     return lambda point: figure((point.phases_ms or {}).get(name))
 
 
+def _has_spikes(point: Point) -> bool:
+    return (point.peak_memory_mib or 0.0) > _NOTABLE_PEAK * (point.memory_mib or math.inf)
+
+
 def _interval(point: Point) -> str:
     if point.items_per_s_low is None:
         return UNKNOWN
@@ -104,6 +111,8 @@ def _status(series: Series, point: Point) -> Line:
         remarks.append(Span(" throttled", "warn"))
     if point.foreign_gpu_processes:
         remarks.append(Span(" GPU shared", "warn"))
+    if point.crowded:
+        remarks.append(Span(" busy machine", "warn"))
     if point.sampled:
         remarks.append(Span(" sampled", "muted"))
     if point.workers == series.best_workers and len(series.points) > 1:

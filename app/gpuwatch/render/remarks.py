@@ -41,7 +41,7 @@ def background_cost(point: Point) -> str | None:
         for name, (alone, beside) in pairs.items()
         if alone and beside
     ]
-    return ", ".join(changes) or None
+    return ", ".join(changes) + " on a busy machine" * bool(point.crowded) if changes else None
 
 
 def _labelled(label: str, text: str) -> Line:
@@ -98,6 +98,12 @@ def _disturbances(points: list[Point]) -> Line:
         return "".join(f"{each}, " for each in others) + counted(last, "worker")
 
     sentences = []
+    if flagged := [point for point in points if point.crowded]:
+        cores = max(point.foreign_cores or 0.0 for point in flagged)
+        sentences.append(
+            f"Other programs took up to {cores:.1f} cores at {counts(flagged)}, "
+            "which skews these figures."
+        )
     if flagged := [point for point in points if point.foreign_gpu_processes]:
         sentences.append(f"Another program was on the GPU at {counts(flagged)}.")
     if flagged := [point for point in points if point.throttled]:

@@ -10,6 +10,7 @@ from gpuwatch.records.results import Series
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import series_names
 
+_NO_P99 = " (by its slowest step: a p99 takes 100 steps, so measure for longer)"
 _LIMIT_WORDS = {
     "gil": "Limited by the GIL",
     "cpu": "Limited by the CPU",
@@ -31,10 +32,12 @@ def answer(series: Series, max_p99_ms: float | None) -> Line:
     measured = [point for point in series.points if throughput(point) > 0]
     if not measured and any(point.steps and not point.error for point in series.points):
         return (Span("Its steps got no items done. Set worker.items_per_step above 0.", "bad"),)
+    if not measured and any(point.steps for point in series.points):
+        return (Span("No count is recommended: at each, a worker failed after a time.", "bad"),)
     if not measured:
         return (Span("Nothing was measured.", "bad"),)
     best = _best(series, max_p99_ms)
-    if series.limit is None:
+    if series.limit is None or len(series.points) == 1:  # one count shows no limit
         return best
     limit = series.limit
     return (
@@ -55,6 +58,7 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
             Span(f"Best{within}: {workers_of(series, point.workers)}", "good bold"),
             Span(f", {rate}"),
             *_doubt(series),
+            *[Span(_NO_P99, "warn")] * (max_p99_ms is not None and point.p99_ms is None),
             Span("."),
         )
     kept_up = [each for each in series.points if throughput(each) and each.status != "overload"]
@@ -72,7 +76,9 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
 
 def _doubt(*all_series: Series) -> Line:
     """With an interval, the noise has been allowed for."""
-    points = (p for each in all_series for p in each.points if p.workers == each.best_workers)
+    points = [p for each in all_series for p in each.points if p.workers == each.best_workers]
+    if len(points) > 1 and any(point.crowded for point in points):
+        return (Span(" (while other programs took cores, so measure again)", "warn"),)
     unsure = any(point.status == "noisy" and point.items_per_s_low is None for point in points)
     return (Span(" (from one noisy visit)", "warn"),) if unsure else ()
 

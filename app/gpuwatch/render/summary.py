@@ -24,7 +24,8 @@ def summary(
         return [(Span("Nothing was measured.", "muted"),)]
     header, rows = points_table(all_series, width)
     lines = [header, *rows, ()]
-    if with_plot and any(throughput(point) for each in all_series for point in each.points):
+    counts = {point.workers for each in all_series for point in each.points if throughput(point)}
+    if with_plot and len(counts) > 1:
         title = Span(f"{throughput_unit(all_series)} by workers  ", "text bold")
         lines += wrap((title, *legend(all_series), Span("  "), *IDEAL_KEY), width)
         lines += [

@@ -50,6 +50,7 @@ class Dashboard(Frame):
     def action_command(self, key: str) -> None:
         if key in COUNT_KEYS:
             self._session.change_count(COUNT_KEYS[key])
+            self._show_newest()  # now, since each turn of the loop may have to wait for the GIL
         else:
             self._session.command(COMMANDS[key])
 

@@ -21,7 +21,7 @@ from gpuwatch.ui.clipboard import Clipboard
 from gpuwatch.ui.look import ThemedApp
 
 _TOAST_S = 10
-_GIL_SWITCH_S = 0.001
+_GIL_SWITCH_S = 0.0003
 
 
 class Source(Protocol):

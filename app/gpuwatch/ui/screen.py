@@ -107,9 +107,7 @@ class MainScreen(Screen[None]):
         Not with Textual's timers, which skip their call when the loop is late.
         """
         while await self._panels_due.wait():
-            if self._key_answered:
-                await asyncio.sleep(_AFTER_THE_BARS_S)
-            self._key_answered = False
+            await self._make_way_for_keys()
             self._panels_due.clear()
             snapshot = self._snapshot
             assert snapshot
@@ -117,9 +115,15 @@ class MainScreen(Screen[None]):
             panels = list(self._tab.query(Panel))
             for panel in panels:
                 panel.prepare(snapshot)
-                await asyncio.sleep(_FOR_A_KEY_S)
+                await self._make_way_for_keys()
             for part in (*self._bars, *panels):
                 part.paint()
+
+    async def _make_way_for_keys(self) -> None:
+        await asyncio.sleep(_FOR_A_KEY_S)
+        if self._key_answered:
+            self._key_answered = False
+            await asyncio.sleep(_AFTER_THE_BARS_S)
 
     def _size_tables(self, snapshot: Snapshot) -> None:
         room = self.app.size.height
