@@ -3,6 +3,7 @@ import pytest
 
 from gpuwatch.analysis.answer import with_memory_per_worker
 from gpuwatch.analysis.ranks import GroupSteps, straggler
+from gpuwatch.engine.worker import WorkerHandle
 from gpuwatch.host.collectives import NcclClock
 from gpuwatch.records.evidence import ThreadUsage
 from gpuwatch.records.results import Point
@@ -58,6 +59,17 @@ def test_nccl_time_counts_each_collective_once_and_allows_for_dropped_ones():
     assert clock.total_s == pytest.approx(0.008)
     clock.add(entries(8, 9))
     assert clock.total_s == pytest.approx(0.020)
+
+
+def test_nccls_share_leaves_out_the_set_up_and_the_report_that_reaches_back_into_it():
+    rank = WorkerHandle(1, 0, "cuda:0", 0, rank=0)
+    rank.hear_collectives(0.9)
+    rank.state = "running"
+    for share in (0.8, 0.2, 0.4):
+        rank.hear_collectives(share)
+    assert rank.with_collectives(ThreadUsage(observed_s=2)).device_collective_s == pytest.approx(
+        0.6
+    )
 
 
 def test_memory_per_worker_is_against_the_smallest_count_that_has_a_reading():

@@ -49,7 +49,9 @@ def test_the_readmes_main_job_runs_from_the_wheel(command):
     job = re.search(
         r"```sh\n(gpuwatch sweep hf .*?)```", (CHECKOUT / "README.md").read_text(), re.S
     )
-    sweep, *others = (shlex.split(line, comments=True)[1:] for line in job[1].splitlines())
+    sweep, *others = (
+        shlex.split(line, comments=True)[1:] for line in job[1].replace("\\\n", "").splitlines()
+    )
     at = next(at for at, word in enumerate(sweep) if word.startswith("model="))
     sweep[at] = "seq_len=4"
     sweep += ["-w", "1,2", "--seconds", "0.5", "--repeats", "1", "--max-p99", "60s"]

@@ -104,6 +104,10 @@ def test_workers_span_nodes_whose_clocks_differ(cluster, job, tmp_path):
     assert recorded_steps(run.path)[1].count == int(Path("notes/steps-0").read_text())
     assert {row["node"] for row in read_csv("rows.csv")} - {""} == {n.name for n in now.nodes}
     assert max(len(second.nodes) for second in recorded(run.path, Second)) == 2
+    assert run.result.environment["cluster_nodes"] == 2
+    assert run.result.environment["cpu_cores"] == os.cpu_count()
+    rates = [float(row["steps_per_s"] or 0) for row in read_csv("rows.csv")]
+    assert 0 < max(rates) < 60
     eventually(lambda: not actors())
 
 

@@ -18,6 +18,8 @@ from gpuwatch.engine.shipment import Shipment
 from gpuwatch.records.events import Second
 from gpuwatch.render.lines import plain
 from gpuwatch.render.nodes import nodes_page
+from gpuwatch.report.repeat import repeating_commands
+from gpuwatch.store.overview import read_overview
 from tests.support.dashboard import read_csv, run_piped
 from tests.support.on_simulated_nodes import GATEWAY, ROOT
 from tests.support.sessions import Running, recorded
@@ -128,6 +130,7 @@ def test_simulated_nodes_add_up_and_are_named_on_screen_and_in_the_exports(monke
     rows = [row for row in read_csv("rows.csv") if row["state"] == "running"]
     assert {(row["node"], row["gpu_power_w"]) for row in rows} == {(n, "300.0") for n in names}
     assert {node.name for each in recorded(run.path, Second) for node in each.nodes} == names
+    assert "--ray ADDRESS" in repeating_commands(read_overview(run.path))[0]
     for table in ("steps", "devices"):
         assert run_piped("export", run.path, "--table", table, "-o", table).returncode == 0
         assert {row["node"] for row in read_csv(table)} - {""} == names

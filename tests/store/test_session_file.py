@@ -76,6 +76,7 @@ def whole_session(text="plain"):
         filled(events.Traced, text, elapsed_s=9.5, operators=(filled(events.Operator, text),)),
         events.LayersProfiled(elapsed_s=9.75, profile=profile),
         replace(measured, elapsed_s=9.9, nodes=nodes),
+        filled(events.Visited, text, elapsed_s=9.95),
         events.SessionEnded(elapsed_s=10.0),
     ]
 

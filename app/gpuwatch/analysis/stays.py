@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpuwatch.analysis.histogram import Histogram
-from gpuwatch.records.events import Asked, Event, Roster, Second
+from gpuwatch.records.events import Asked, Event, Roster, Second, Visited
 
 PointKey = tuple[int, int]  # the series and the count
 _AT_WORK = ("running", "stalled")
@@ -22,9 +23,16 @@ class _Stay:
 
 
 class Stays:
-    """Each unbroken time in which just the workers asked for were at work, and its warm steps."""
+    """Each unbroken time in which just the workers asked for were at work, and its warm steps.
 
-    def __init__(self) -> None:
+    Where a point's visits were recorded, they are its stays: they leave out what the point does.
+    """
+
+    def __init__(self, visits: Sequence[Visited] = ()) -> None:
+        self._visits = [
+            _Stay((each.series, each.workers), each.from_s, each.to_s) for each in visits
+        ]
+        self._visited = {stay.point for stay in self._visits}
         self._asked: Asked | None = None
         self._roster: Roster | None = None
         self._awaiting_steps: list[_Stay] = []
@@ -43,7 +51,7 @@ class Stays:
     def latencies(self) -> dict[PointKey, list[Histogram]]:
         """One histogram for each stay at a point."""
         by_point = defaultdict(list)
-        for stay in self._all:
+        for stay in (*self._visits, *self._all):
             if stay.latency.count:
                 by_point[stay.point].append(stay.latency)
         return dict(by_point)
@@ -54,7 +62,7 @@ class Stays:
             if last.point == point:
                 return
             last.end_s = now_s
-        if point:
+        if point and point not in self._visited:
             self._all.append(_Stay(point, now_s))
             self._awaiting_steps.append(self._all[-1])
 
@@ -66,9 +74,12 @@ class Stays:
         return (asked.series, asked.workers) if states == [True] * asked.workers else None
 
     def _credit(self, second: Second) -> None:
-        for stay in self._awaiting_steps:
+        first_s = min((each.end_ns[0] / 1e9 for each in second.steps.values()), default=math.inf)
+        visits = [v for v in self._visits if v.end_s >= first_s and v.start_s <= second.elapsed_s]
+        for stay in (*visits, *self._awaiting_steps):
             for steps in second.steps.values() if stay.point[0] == second.series else ():
-                inside = (steps.start_ns >= stay.start_s * 1e9) & (steps.end_ns <= stay.end_s * 1e9)
+                from_ns = steps.end_ns if stay.point in self._visited else steps.start_ns
+                inside = (from_ns >= stay.start_s * 1e9) & (steps.end_ns <= stay.end_s * 1e9)
                 weight = round(steps.count / len(steps))
                 stay.latency.add(steps.latency_ns[inside & steps.warm], weight)
         self._awaiting_steps = [s for s in self._awaiting_steps if s.end_s >= second.elapsed_s]

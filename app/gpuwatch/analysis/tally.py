@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import TypeVar
 
+from gpuwatch.analysis.added_time import Observed
 from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99
 from gpuwatch.analysis.intervals import interval
 from gpuwatch.analysis.ranks import straggler
@@ -116,8 +117,12 @@ class Tally:
         split = evidence.threads.split(evidence.device_wait_s)
         shares = {k: v for k, v in vars(split).items() if v is not None} if split else {}
         waits = {rank: each.value or 0.0 for rank, each in enumerate(self.rank_waits)}
+        seen = Observed(point, work.items_per_s, evidence, split) if split else None
+        knows_others = seen and evidence.machine.busy_s is not None and cpu_s is not None
         return replace(
             point,
+            foreign_cores=seen.foreign_cores if seen and knows_others else None,
+            crowded=seen.crowded if seen and knows_others else None,
             steps=round(work.steps),
             seconds=work.seconds,
             steps_per_s=steps_per_s,

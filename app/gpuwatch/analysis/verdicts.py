@@ -31,6 +31,8 @@ def still_scaling(series: Series, before: Point, after: Point, seen: Observed | 
         evidence += f", but now fill {counted(cores, 'core')}"
     elif seen and seen.used_cores >= 0.5:
         evidence += _foreign(seen)
+    if seen and seen.crowded:
+        return _limit("none", evidence, _QUIETER)
     return _limit("none", evidence, f"Try {_count(series, 2 * after.workers)}.")
 
 
@@ -112,7 +114,7 @@ def oversubscribed(top: Observed, threads_each: int, cores: int) -> Limit:
 def other_programs(top: Observed, kind: LimitKind = "cpu") -> Limit:
     evidence = f"other programs take {top.foreign_cores:.1f} cores"
     if top.split.core >= 0.05:
-        evidence += f"; workers wait {_share(top.split.core)} of the time for one"
+        evidence += f"; {top.workers} workers wait {_share(top.split.core)} of the time for one"
         contended: Cause = "gil" if top.shares["gil"] >= top.shares["lock"] else "lock"
         if top.shares[contended] >= 0.05:
             evidence += f", {_share(top.shares[contended])} for {_CAUSES[contended]}"

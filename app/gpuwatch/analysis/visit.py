@@ -101,6 +101,10 @@ class Visit:
         self._windows = deque(kept, maxlen=self._windows.maxlen)
         self.total = Window.of(kept)
 
+    @property
+    def span_s(self) -> tuple[float, float]:
+        return self._edge_ns / 1e9 - self.total.seconds, self._edge_ns / 1e9
+
     def _patience_s(self) -> float:
         """Longer where one slow step more or less would sway the throughput."""
         if self.total.seconds < _PATIENCE_S or self._fixed_rate:

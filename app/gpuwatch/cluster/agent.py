@@ -26,6 +26,7 @@ from gpuwatch.host.rendezvous import Rendezvous
 from gpuwatch.host.ring import anonymous_file
 from gpuwatch.records.cluster import HostReport, NodeBatch
 from gpuwatch.records.readings import GpuReport
+from gpuwatch.sensors.environment import describe_environment
 from gpuwatch.sensors.gpus import GpuPoller
 from gpuwatch.sensors.load import machine_usage
 from gpuwatch.sensors.machine import MachineMeter
@@ -56,6 +57,7 @@ class Agent:
         self._reaper = Reaper()
         self._rendezvous = Rendezvous.create()
         self._lodgers: dict[int, _Lodger] = {}
+        self._described = False
         self._unstarted: list[HostReport] = []
         self._listeners: dict[int, socket.socket] = {}
         self._weights_fds: dict[tuple[int, str], int] = {}
@@ -83,9 +85,16 @@ class Agent:
             usage=machine_usage(),
             gpus=self._gpus.latest() or GpuReport(),
             hosts=reports,
+            environment=self._environment_once() if reports else None,
             received_ns=received_ns,
             sent_ns=time.monotonic_ns(),
         )
+
+    def _environment_once(self) -> dict[str, Any] | None:
+        if self._described or (gpus := self._gpus.latest()) is None:
+            return None
+        self._described = True
+        return describe_environment(gpus)
 
     def _obey(self, order: Frame) -> None:
         match order:

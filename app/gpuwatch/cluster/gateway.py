@@ -150,7 +150,8 @@ class Gateway:
             await line.run(self._send, lambda: len(self._line_of))
         except Exception as error:
             del self._lines[node_id]
-            why = "it stopped answering" if isinstance(error, TimeoutError) else _first_line(error)
+            # Only an error of the agent's own says more than that the node has gone.
+            why = _first_line(error) if hasattr(error, "traceback_str") else "it stopped answering."
             await self._send("lost", line.name, list(line.keys), f"Lost node {line.name}: {why}")
             ray.kill(line.agent)
 

@@ -17,6 +17,7 @@ from gpuwatch.engine.reaping import Reaper
 from gpuwatch.engine.remote_host import Node, RemoteHost
 from gpuwatch.engine.request import Recipe
 from gpuwatch.engine.shipment import Shipment
+from gpuwatch.errors import UsageError
 from gpuwatch.host.channel import Message
 from gpuwatch.records.cluster import NodeBatch
 from gpuwatch.records.evidence import MachineUsage, ThreadUsage
@@ -33,6 +34,12 @@ class Cluster(asyncio.Protocol):
         self.facts = self._link.facts
         self.hosts: dict[int, RemoteHost] = {}
         self.gpus_each = min(1.0, self.facts["gpus"]) if request.gpus is None else request.gpus
+        if self.gpus_each and not self.facts["gpus"]:
+            self._link.close()
+            raise UsageError(
+                "--ray: the cluster has no GPU. Use --device cpu, or add a node with one."
+            )
+        self.environment: dict[str, Any] | None = None  # of the first node to hold a worker
         self._cpus_each = request.cpus
         self._nodes: dict[str, Node] = {}
         self._keys = itertools.count(1)
@@ -89,6 +96,7 @@ class Cluster(asyncio.Protocol):
 
     def _on_batch(self, name: str, offset_ns: int, batch: NodeBatch) -> None:
         node = self._nodes.setdefault(name, Node(name, batch))
+        self.environment = self.environment or batch.environment
         node.latest, node.offset_ns = batch, offset_ns
         for report in batch.hosts:
             if host := self.hosts.get(report.key):

@@ -154,7 +154,15 @@ class Engine:
 
     def _read_environment(self, *, at_any_rate: bool = False) -> None:
         gpus = self.rig.gpu_poller.latest()
-        if not self._environment_read and (gpus or at_any_rate):
-            self._environment_read = True
-            cluster = {"cluster": self.rig.cluster.facts} if self.rig.cluster else {}
-            self.rig.emit(EnvironmentRead(environment=describe_environment(gpus) | cluster))
+        if self._environment_read:
+            return
+        if (cluster := self.rig.cluster) and (cluster.environment or at_any_rate):
+            ours = {"gpuwatch_version": describe_environment(None)["gpuwatch_version"]}
+            facts = {f"cluster_{name}": value for name, value in cluster.facts.items()}
+            environment = {**(cluster.environment or {}), **ours, **facts}
+        elif not cluster and (gpus or at_any_rate):
+            environment = describe_environment(gpus)
+        else:
+            return
+        self._environment_read = True
+        self.rig.emit(EnvironmentRead(environment=environment))

@@ -85,6 +85,8 @@ class Fleet:
             if self.hosts:  # one that is ending must give its memory back first
                 return next((host for host in self.hosts if not host.ending), None)
             return self._launch(worker, "threads")
+        if self._launcher.awaits_owner_of_weights(worker, self._workers):
+            return None
         if self._rig.cluster:  # which decides what there is room for
             return self._launch(worker, f"worker {worker.number}")
         # A few at a time: they would only share the cores, and memory can be checked in between.
@@ -95,8 +97,6 @@ class Fleet:
             if each.host and not (each.placed or each.ended)
         )
         if loading >= max(2, min(len(usable_cores()), 8)):
-            return None
-        if self._launcher.awaits_owner_of_weights(worker, self._workers):
             return None
         if shortage := self._memory_shortage(loading + 1):
             self._fail([worker], Failure(shortage))

@@ -39,7 +39,9 @@ class Launcher:
 
     def awaits_owner_of_weights(self, worker: WorkerHandle, crew: Sequence[WorkerHandle]) -> bool:
         """Shared GPU memory ends with its maker, so that must be the last worker to be removed."""
-        if self._weights_fd is None or worker.asked_device == "cpu" or not self._rig.gpus().gpus:
+        cluster = self._rig.cluster
+        has_gpus = cluster.gpus_each if cluster else self._rig.gpus().gpus
+        if self._weights_fd is None or worker.asked_device == "cpu" or not has_gpus:
             return False
         peers = (w for w in crew if w.asked_device == worker.asked_device and not w.ended)
         first = min(peers, key=lambda each: each.index)

@@ -74,6 +74,7 @@ class Meter:
             if self._all_at_work() and self._crew.changed_ns <= stay.start_ns:
                 stay.observe()
             self._crew.curve.note(stay.count, stay.tally(), final=True)
+            self._rig.emit(stay.visited())
 
     def _all_at_work(self) -> bool:
         """One that is left behind counts, since an unfair lock can starve it for ever."""
@@ -86,6 +87,7 @@ class Meter:
             at_work = all(each.placed and not (each.leaving or each.ended) for each in workers)
         any_warm = any(each.warm_since_ns is not None for each in workers)
         disturbed = any(each.trace_path or each.state == "compiling" for each in workers)
+        disturbed |= self._crew.fleet.preloader.busy
         background = self._crew.background
         if background and background.worker.state != "running":
             return False

@@ -16,6 +16,7 @@ from gpuwatch.host.ring import anonymous_file
 
 class RankFleet(Fleet):
     _last_host_mib = 0.0
+    _launched_one = False
 
     def place_workers(self) -> None:
         ranks = [each for each in self._workers if not (each.ended or each.leaving)]
@@ -30,6 +31,9 @@ class RankFleet(Fleet):
         if shortage := self._memory_shortage(len(ranks)):
             self._refuse(ranks, Failure(shortage))
             return
+        if self._launched_one:  # a size that a key chose is no reason to refuse the command
+            self._settle_first_load(None)
+        self._launched_one = True
         store_fd = anonymous_file("gpuwatch-group")
         for rank, worker in enumerate(ranks):
             self.rendezvous.set_seat(rank, ABSENT)
@@ -56,7 +60,7 @@ class RankFleet(Fleet):
             self._curve.refused_sizes = {int(n): why for n, why in message["refused"].items()}
         for worker in self._living_on(host):
             if message["kind"] == "collectives":
-                worker.device_collective_s = message["seconds"]
+                worker.hear_collectives(message["share"])
             elif message["kind"] == "progress":
                 self._on_worker_message(worker, message)
         super()._on_message(host, message)

@@ -25,6 +25,7 @@ class _Account:
     errors: int = 0
     cpu: tuple[str, int, float] | None = None  # whose CPU time was read, when, and the seconds
     paced_to_ns: int | None = None
+    seen_ns: int | None = None
     pace: float | None = None
     usages: list[tuple[ThreadUsage, float]] = field(default_factory=list)
     device_wait_s: float = 0.0
@@ -89,12 +90,17 @@ class RowBook:
             split=self._split(worker, account, steps),
             rank=worker.rank,
             node=worker.node.name if worker.node else None,
+            covered_s=self._covered_s(worker, account),
             **_latencies(steps),
         )
 
+    def _covered_s(self, worker: WorkerHandle, account: _Account) -> float | None:
+        before_ns, account.seen_ns = account.seen_ns, worker.seen_ns(self._read_ns)
+        return (account.seen_ns - before_ns) / 1e9 if worker.node and before_ns else None
+
     def _pace(self, worker: WorkerHandle, account: _Account, steps: Steps | None) -> float | None:
         now_ns = worker.seen_ns(self._read_ns)
-        if worker.state not in ("running", "warming"):
+        if worker.state not in ("running", "warming") or worker.trace_path:
             account.paced_to_ns = None
             account.pace = 0.0 if worker.state in ("stalled", "paused") else None
         elif steps:
@@ -138,7 +144,7 @@ class RowBook:
         )
         account.usages = [*account.usages[-_SPLIT_SECONDS:], latest]
         earliest = account.usages[0]
-        return (latest[0] - earliest[0]).split(latest[1] - earliest[1])
+        return worker.with_collectives(latest[0] - earliest[0]).split(latest[1] - earliest[1])
 
 
 def _latencies(steps: Steps | None) -> dict[str, Any]:

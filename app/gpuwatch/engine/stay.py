@@ -13,9 +13,11 @@ from gpuwatch.engine.cluster import usage_of
 from gpuwatch.engine.crew import Crew
 from gpuwatch.engine.rig import Rig
 from gpuwatch.host.rendezvous import EMPTY_ROUND_NS
+from gpuwatch.records.events import Visited
 from gpuwatch.records.evidence import Evidence, ThreadUsage
 from gpuwatch.records.steps import DEVICE_WAIT
 from gpuwatch.sensors.load import machine_usage
+from gpuwatch.sensors.peaks import mib_below_peak, restart_peak
 
 _WAIT_FOR_SENSORS_S = 2.5
 _SHORTEST_KEPT_S = 1.0
@@ -30,11 +32,12 @@ class Stay:
         self.count = len(self._workers)
         self._began = time.monotonic()
         rig.hosts.refresh()
+        self._watched_for_spikes = [] if rig.cluster else [*filter(restart_peak, self._pids)]
         crew.restart_arrivals()
         for worker in self._workers:
             worker.forget_last_step()
         self._usages_before = self._usages()
-        self._counters_before = self._counters(self._usages_before)
+        self._counters_before = self._counters()
         self._background_before = self._background_work()
         self.start_ns = rig.now_ns()
         self._visit = Visit(
@@ -86,7 +89,7 @@ class Stay:
         fixed_rate = self._crew.curve.fixed_rate
         return [each.usage(self._rig.threads, fixed_rate=fixed_rate) for each in self._workers]
 
-    def _counters(self, usages: list[ThreadUsage]) -> Evidence:
+    def _counters(self) -> Evidence:
         cpu_s = [self._rig.hosts.cpu_seconds(pid) for pid in self._pids]
         nodes, background = {w.node for w in self._workers if w.node}, self._crew.background
         machine = usage_of(nodes) if nodes else machine_usage()
@@ -94,7 +97,6 @@ class Stay:
             machine = replace(machine, busy_s=machine.busy_s - background.own_cpu_s)
         return Evidence(
             seconds=time.monotonic(),
-            threads=sum(usages, ThreadUsage()),
             machine=machine,
             host_cpu_s=None if None in cpu_s else sum(filter(None, cpu_s)),
         )
@@ -104,18 +106,26 @@ class Stay:
         return (background.steps, background.items) if background else (0, 0.0)
 
     def _memory_mib(self) -> float | None:
-        sizes = [self._rig.hosts.memory_mib(pid, since=self._began) for pid in self._pids]
+        pids = [*self._pids, *self._crew.fleet.preloader.pids]
+        sizes = [self._rig.hosts.memory_mib(pid, since=self._began) for pid in pids]
         return None if None in sizes else sum(filter(None, sizes))
+
+    def _with_spikes(self, memory_mib: float | None) -> float | None:
+        """What a step allocates and frees again falls between two readings."""
+        if memory_mib is None:
+            return None
+        return memory_mib + sum(map(mib_below_peak, self._watched_for_spikes))
 
     def observe(self) -> None:
         """Read the counters. They describe this visit only while the crew is unchanged."""
-        usages = self._usages()
-        before, now = self._counters_before, self._counters(usages)
+        ends = zip(self._workers, self._usages(), self._usages_before, strict=True)
+        usages = [worker.with_collectives(now - then) for worker, now, then in ends]
+        before, now = self._counters_before, self._counters()
         cpu_known = now.host_cpu_s is not None and before.host_cpu_s is not None
         evidence = Evidence(
             seconds=now.seconds - before.seconds,
             steps=self._steps,
-            threads=now.threads - before.threads,
+            threads=sum(usages, ThreadUsage()),
             machine=now.machine - before.machine,
             host_cpu_s=(now.host_cpu_s or 0) - (before.host_cpu_s or 0) if cpu_known else None,
             device_wait_s=sum(self._device_waits_s.values()),
@@ -128,7 +138,7 @@ class Stay:
             self._seen,
             evidence=evidence,
             memory_mib=(memory_mib := self._memory_mib()),
-            peak_memory_mib=most(self._seen.peak_memory_mib, memory_mib),
+            peak_memory_mib=most(self._seen.peak_memory_mib, self._with_spikes(memory_mib)),
             empty_round_ms=Mean().including(empty_round_ns / 1e6 or None),
         )
         if self._crew.background:
@@ -139,10 +149,19 @@ class Stay:
                 background_items=Mean(items - at_first[1], evidence.seconds),
             )
         if self._group:
-            spans = zip(usages, self._usages_before, self._device_waits_s.values(), strict=True)
-            splits = [(now - then).split(wait_s) for now, then, wait_s in spans]
+            splits = map(ThreadUsage.split, usages, self._device_waits_s.values())
             waits = (Mean().including(each.communication if each else None) for each in splits)
             self._seen = replace(self._seen, rank_waits=tuple(waits))
+
+    def visited(self) -> Visited:
+        from_s, to_s = self._visit.span_s
+        return Visited(
+            elapsed_s=self._rig.elapsed_s(),
+            series=self._crew.curve.number,
+            workers=self.count,
+            from_s=from_s,
+            to_s=to_s,
+        )
 
     def tally(self) -> Tally:
         work = self._visit.total

@@ -18,6 +18,7 @@ from gpuwatch.sensors.threads import ThreadWatcher
 
 STALL_NS = 5_000_000_000
 STALL_STEPS = 3
+_COLLECTIVE_REPORTS = 21
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class WorkerHandle:
     trace_path: Path | None = None  # while it is being traced
     no_room_since_ns: int | None = None  # on a cluster
     between_steps_s: float = 0.0
-    device_collective_s: float = 0.0
+    _collective_shares: list[float] = field(default_factory=list)
     _last_end_ns: int | None = None
     _paused: bool = False
 
@@ -121,13 +122,20 @@ class WorkerHandle:
     def usage(self, threads: ThreadWatcher | ClusterMeters, *, fixed_rate: bool) -> ThreadUsage:
         """Under a fixed rate, a rank's time between steps is a wait for the next arrival."""
         usage = threads.usage(self.tid) if self.tid else ThreadUsage()
-        if self.rank is None:
+        if self.rank is None or fixed_rate:
             return usage
-        return replace(
-            usage,
-            peer_wait_s=0.0 if fixed_rate else self.between_steps_s,
-            device_collective_s=self.device_collective_s,
-        )
+        return replace(usage, peer_wait_s=self.between_steps_s)
+
+    def hear_collectives(self, share: float) -> None:
+        kept = [*self._collective_shares, share] if self.state == "running" else []
+        self._collective_shares = kept[-_COLLECTIVE_REPORTS:]
+
+    def with_collectives(self, span: ThreadUsage) -> ThreadUsage:
+        """NCCL's time comes too late to be cut at a span's edges, so its recent share is used."""
+        # The first report may reach back into the warm-up.
+        if not (shares := self._collective_shares[1:]):
+            return span
+        return replace(span, device_collective_s=span.observed_s * sum(shares) / len(shares))
 
     def end(self) -> None:
         """Take its last steps, and let go of its ring."""

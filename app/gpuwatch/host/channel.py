@@ -14,7 +14,7 @@ To a host                               From a host
 To a rank, and its answer                 note, unit, predicted: see `Hooks`
   survey     sizes: those it refuses      traced               its dearest operators, or an error
   progress   progress: collectives begun  failed               its cause and traceback
-  (unasked)  collectives: NCCL's seconds
+  (unasked)  collectives: NCCL's share of the time
 To any host, and its answers
   call       yielded, then returned or refused
 From a host that was told to teach, for the template

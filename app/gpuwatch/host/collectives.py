@@ -49,11 +49,11 @@ class NcclClock:
             self.total_s += passed * sum(timed.values()) / len(timed) / 1000
 
     def keep_reporting(self, report: Callable[[float], None]) -> None:
-        """Without end, unless this torch has no recorder: the time then stays unknown."""
+        """Each interval's share of time in collectives. Nothing, if torch has no recorder."""
         torch: Any = loaded_torch()
         dump = getattr(torch._C._distributed_c10d, "_dump_nccl_trace", None)
         while dump:
+            began, before_s = time.monotonic(), self.total_s
             time.sleep(_READ_EVERY_S)
             self.add(pickle.loads(dump(includeStackTraces=False)).get("entries", ()))
-            if self.total_s:
-                report(self.total_s)
+            report((self.total_s - before_s) / (time.monotonic() - began))

@@ -19,6 +19,7 @@ from gpuwatch.host.api import Worker
 from gpuwatch.host.calls import answer_call
 from gpuwatch.host.channel import Channel, Message
 from gpuwatch.host.collectives import NcclClock, collectives_begun
+from gpuwatch.host.commons import Commons, Job
 from gpuwatch.host.convoy import Convoy
 from gpuwatch.host.cuda import StreamPool, select_device
 from gpuwatch.host.devices import Placement, require_device
@@ -31,7 +32,7 @@ from gpuwatch.host.loads import Lockstep, Loop, make_load
 from gpuwatch.host.priority import run_only_when_idle
 from gpuwatch.host.rendezvous import Rendezvous
 from gpuwatch.host.ring import RingWriter
-from gpuwatch.host.runner import Commons, Job, Removed, Runner
+from gpuwatch.host.runner import Removed, Runner
 from gpuwatch.host.template import serve_as_template
 
 _POLL_S = 0.005
@@ -74,8 +75,8 @@ class Host:
     def _warn(self, text: str) -> None:
         self._commons.channel.send("warning", text=text)
 
-    def _report_collectives(self, seconds: float) -> None:
-        self._commons.channel.send("collectives", seconds=seconds)
+    def _report_collectives(self, share: float) -> None:
+        self._commons.channel.send("collectives", share=share)
 
     def obey(self, message: Message) -> None:
         runner = self._runners.get(message.get("worker", 0))

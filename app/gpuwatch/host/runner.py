@@ -5,25 +5,19 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 
 from gpuwatch.errors import UsageError
-from gpuwatch.host.api import Shelf, Worker
-from gpuwatch.host.channel import Channel
-from gpuwatch.host.compiles import CompileWatch
-from gpuwatch.host.cuda import StreamPool, Streams
+from gpuwatch.host.api import Worker
+from gpuwatch.host.commons import Commons, Job
+from gpuwatch.host.cuda import Streams
 from gpuwatch.host.devices import AUTO, Placement, why_no_cuda
 from gpuwatch.host.failures import refusal
-from gpuwatch.host.floor import Attention, Floor
-from gpuwatch.host.group import Membership
-from gpuwatch.host.interpreter import GilWatch, ThreadSettings
-from gpuwatch.host.loading import Workload, require_work_done
+from gpuwatch.host.floor import Attention
+from gpuwatch.host.loading import require_work_done
 from gpuwatch.host.loads import Loop
 from gpuwatch.host.phases import Phases
-from gpuwatch.host.rendezvous import SharedLock
 from gpuwatch.host.ring import CAPACITY, COUNT, PAUSED, WARM_NS, RingWriter
-from gpuwatch.host.set_ups import SetUpQueue
 from gpuwatch.host.steps import Stepper
 from gpuwatch.host.tracing import capture_trace, load_profiler, stay_out_of_traces
 from gpuwatch.host.warmup import WarmUp
@@ -39,30 +33,6 @@ _SHORT_WAIT_S = 2.0
 
 class Removed(BaseException):
     """Raised inside a worker that was asked to stop."""
-
-
-@dataclass
-class Commons:
-    """What the workers of one host have in common."""
-
-    channel: Channel
-    settings: ThreadSettings
-    gil: GilWatch
-    memory_lock: SharedLock
-    member: Membership | None
-    floor: Floor = field(default_factory=Floor)
-    set_ups: SetUpQueue = field(default_factory=SetUpQueue)
-    compiles: CompileWatch = field(default_factory=CompileWatch)
-
-
-@dataclass
-class Job:
-    """A workload in a host. There are two where a background job has a stream there."""
-
-    workload: Workload
-    shelf: Shelf = field(default_factory=Shelf)
-    streams: StreamPool = field(default_factory=StreamPool)
-    once_warm: Callable[[], None] = lambda: None
 
 
 class Runner(threading.Thread):

@@ -44,3 +44,4 @@ class NodeBatch:
     usage: MachineUsage
     gpus: GpuReport
     hosts: list[HostReport]
+    environment: dict[str, Any] | None = None  # in one of a node's first batches

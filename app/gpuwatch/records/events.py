@@ -107,6 +107,8 @@ class WorkerRow:
     phases_ms: Mapping[str, float] | None = None  # the mean of each in a step
     rank: int | None = None
     node: str | None = None
+    # On a cluster, the time that its node's batches covered: 0 while they are late, and then more.
+    covered_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +126,10 @@ class Second:
     # On a cluster, every node in use. `machine` and `gpus` are then the first one's.
     nodes: tuple[NodeReading, ...] = ()
     steps: Mapping[int, Steps] = field(default_factory=dict, compare=False)  # by worker
+
+    def per_s(self, row: WorkerRow, amount: float) -> float | None:
+        seconds = self.seconds if row.covered_s is None else row.covered_s
+        return amount / seconds if seconds else None
 
     @property
     def machines(self) -> tuple[NodeReading, ...]:
@@ -148,6 +154,17 @@ class SweepProgress:
     done: int = 0
     total: int = 0
     doing: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Visited:
+    """The steps that ended in this span are in the point."""
+
+    elapsed_s: float
+    series: int
+    workers: int
+    from_s: float
+    to_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +222,7 @@ Event = (
     | Second
     | Logged
     | SweepProgress
+    | Visited
     | BackgroundRan
     | Traced
     | LayersProfiled

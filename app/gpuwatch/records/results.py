@@ -58,6 +58,8 @@ class Point:
     peak_gpu_mem_mib: float | None = None
     throttled: bool | None = None  # the card's clock was cut
     foreign_gpu_processes: int | None = None  # the most other programs on the card at once
+    foreign_cores: float | None = None  # taken by other programs
+    crowded: bool | None = None  # they took enough to be in the workers' way
     background_steps_per_s: float | None = None
     background_items_per_s: float | None = None
     p50_without_background_ms: float | None = None

@@ -49,7 +49,7 @@ def distribution_chart(shown: Sequence[Shown]) -> Chart | None:
         within = (1, 2, 5) if decades < 2.4 else (1,)
         axes.xaxis.set_major_locator(LogLocator(subs=within, numticks=9))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: svg.short(value)))
-    caption = f"Warm steps, from the fastest to the slowest.{left_out(shown, rows)}"
+    caption = f"The measured steps, from the fastest to the slowest.{left_out(shown, rows)}"
     keys = [Key("●", "text", "p50"), Key("|", "text", "p99")]
     title = "Latency distribution"
     return Chart(title, caption, svg.inline(drawing, title), keys)

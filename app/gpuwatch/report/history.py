@@ -30,6 +30,7 @@ class History:
         self.moments: list[Moment] = []
         self.moment_s = max(1, math.ceil(seconds / _MOST_MOMENTS))
         self.cards: set[int] = set()
+        self.nodes: set[str] = set()
         self._splits: dict[PointKey, Counter[str]] = defaultdict(Counter)
 
     def take(self, event: Event) -> None:
@@ -56,15 +57,26 @@ class History:
         rows, machine = second.rows, second.machine
         # Every rank reports the whole group's steps.
         total = max if any(row.rank is not None for row in rows) else sum
-        used = {second.gpu, *(row.gpu for row in rows)}
-        cards = [card for card in second.gpus.gpus if card.index in used]
-        busy = {card.index: card.util_pct for card in cards if card.util_pct is not None}
-        self.cards.update(busy)
+        used = {(second.machines[0].name, second.gpu), *((r.node or "", r.gpu) for r in rows)}
+        busy = {
+            (node.name, card.index): card.util_pct
+            for node in second.machines
+            for card in node.gpus.gpus
+            if (node.name, card.index) in used and card.util_pct is not None
+        }
+        self.cards.update(index for _, index in busy)
+        self.nodes.update(node.name for node in second.nodes)
+
+        def rate(amount: str) -> float | None:
+            """Unknown while a node's batch is late."""
+            rates = [second.per_s(row, getattr(row, amount)) for row in rows]
+            return None if None in rates else total([0.0, *filter(None, rates)])
+
         timed = [(row.mean_ms, row.steps) for row in rows if row.mean_ms is not None]
         return {
             "workers": second.workers,
-            "items_per_s": total([0.0, *(row.items for row in rows)]) / second.seconds,
-            "steps_per_s": total([0, *(row.steps for row in rows)]) / second.seconds,
+            "items_per_s": rate("items"),
+            "steps_per_s": rate("steps"),
             "mean_ms": sum((Mean(ms * steps, steps) for ms, steps in timed), Mean()).value,
             "gpu_pct": sum(busy.values()) / len(busy) if busy else None,
             "cpu_pct": machine.cpu_pct and machine.cpu_pct / machine.cores,

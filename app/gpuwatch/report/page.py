@@ -15,7 +15,7 @@ from gpuwatch.figures import clock, counted
 from gpuwatch.records.results import Series
 from gpuwatch.render import differences, sentences
 from gpuwatch.render.lines import Line, clean
-from gpuwatch.render.names import short_workload
+from gpuwatch.render.names import subject
 from gpuwatch.render.palette import DARK, LIGHT
 from gpuwatch.render.remarks import remarks
 from gpuwatch.report import distribution, scaling, shares, tables
@@ -25,6 +25,7 @@ from gpuwatch.report.svg import Chart, Key, chart_style
 from gpuwatch.report.timeline import timeline_chart
 from gpuwatch.store.output import open_output
 
+_NODES_NAMED = 4
 _MARK = b'<meta name="generator" content="gpuwatch'
 
 
@@ -58,7 +59,7 @@ def _page(sessions: Sequence[Recorded]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    workloads = dict.fromkeys(short_workload(each.series.workload or "") for each in shown)
+    workloads = dict.fromkeys(subject(each.series) for each in shown)
     return templates.get_template("page.html").render(
         title=", ".join(filter(None, workloads)) or sessions[0].label,
         version=metadata.version("gpuwatch"),
@@ -82,10 +83,16 @@ def _facts(session: Recorded) -> list[str]:
     facts = (
         overview.time and overview.time.strftime("%Y-%m-%d %H:%M UTC"),
         f"ran for {clock(overview.seconds)}",
+        *_on_nodes(sorted(session.history.nodes)),
         *dict.fromkeys(cards),
         cores and f"{counted(cores, 'core')} of {machine.get('cpu_model') or 'the CPU'}",
     )
     return [clean(fact) for fact in facts if fact]
+
+
+def _on_nodes(names: Sequence[str]) -> list[str]:
+    more = f" and {len(names) - _NODES_NAMED} more" * (len(names) > _NODES_NAMED)
+    return [f"on Ray, at {', '.join(names[:_NODES_NAMED])}{more}"] * bool(names)
 
 
 def _answer(shown: Shown) -> _Answer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shlex
 from collections import defaultdict
@@ -12,6 +13,7 @@ from gpuwatch.records.workloads import as_text
 from gpuwatch.store.overview import Overview
 
 _OWN_FILES = ("--session", "--csv")  # the first would be refused, and the second replaced
+_OF_A_CLUSTER = ("--ray", "--ray-cpus", "--ray-gpus")
 _DEFAULTS = {"device": "auto", "load": "loop", "intra_op": 1, "start_method": "spawn"}
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,9 +28,21 @@ def repeating_commands(overview: Overview) -> list[str]:
         remark = f"  # and --python, with the path of Python {series.python}" * own_python
         modes[(*_arguments(series, overview.max_p99_ms),), remark].append(series.mode or "thread")
     return [
-        _joined([*arguments, "-m", ",".join(dict.fromkeys(own))]) + remark
+        _joined([*arguments, *_cluster_options(overview), "-m", ",".join(dict.fromkeys(own))])
+        + remark
         for (arguments, remark), own in modes.items()
     ]
+
+
+def _cluster_options(overview: Overview) -> list[str]:
+    """They are no series' settings."""
+    words = [
+        part for word in overview.command for part in word.split("=", word.startswith("--ray"))
+    ]
+    found = [
+        each for pair in itertools.pairwise(words) if pair[0] in _OF_A_CLUSTER for each in pair
+    ]
+    return found or ["--ray", "ADDRESS"] * ("cluster_ray" in overview.result.environment)
 
 
 def _without_files(command: Sequence[str]) -> Iterator[str]:

@@ -96,6 +96,8 @@ def find_session(name: str) -> Path:
     is_folder = os.path.isdir(name)  # noqa: PTH112
     if os.path.exists(name) and not is_folder:  # noqa: PTH110
         return Path(name)
+    if os.path.isfile(name + SESSION_SUFFIX):  # noqa: PTH113
+        return Path(name + SESSION_SUFFIX)
     paths = [] if os.sep in name else session_paths()
     exact = [path for path in paths if name in (path.name, path.stem)]
     found = exact or [path for path in paths if path.name.startswith(name)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from gpuwatch.errors import UsageError
 from gpuwatch.store.files import SESSION_SUFFIX
 
 _STDOUT = 1
+_OTHER_FORMATS = (".xlsx", ".xls", ".pdf", ".png", ".parquet", ".json", ".docx")
 _START_BYTES = 1 << 16
 Recogniser = Callable[[bytes], bool]
 
@@ -45,6 +47,8 @@ def open_output(path: Path | None, is_ours: Recogniser, kind: str) -> Iterator[B
 @contextlib.contextmanager
 def _in_one_piece(path: Path, is_ours: Recogniser, kind: str) -> Iterator[BinaryIO]:
     """Half a table would pass for a whole one, so it gets its name only when it is done."""
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(f"-o: {kind} is no {path.suffix} file. End its name with .csv or .html.")
     _require_replaceable(path, is_ours, kind)
     target = Path(os.path.realpath(path))
     descriptor, draft = tempfile.mkstemp(prefix=".gpuwatch-", suffix=".part", dir=target.parent)
@@ -54,6 +58,8 @@ def _in_one_piece(path: Path, is_ours: Recogniser, kind: str) -> Iterator[Binary
         _require_replaceable(path, is_ours, kind)  # again, since a long export takes a while
         if target.exists():
             Path(draft).chmod(stat.S_IMODE(target.stat().st_mode))
+            if target.stat().st_size:
+                print(f"Replacing the earlier {str(path)!r}.", file=sys.stderr)
         Path(draft).replace(target)
     finally:
         Path(draft).unlink(missing_ok=True)

@@ -14,6 +14,7 @@ EVENT_KINDS = {
     "roster": events.Roster,
     "log": events.Logged,
     "sweep": events.SweepProgress,
+    "visit": events.Visited,
     "background": events.BackgroundRan,
     "trace": events.Traced,
     "layers": events.LayersProfiled,
@@ -21,7 +22,7 @@ EVENT_KINDS = {
 }
 
 JSON_COLUMNS = ("phases_ms", "time_split", "processes")
-BOOL_COLUMNS = ("sampled", "throttled")
+BOOL_COLUMNS = ("sampled", "throttled", "crowded")
 
 TABLES = """
 CREATE TABLE session (name TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
@@ -48,6 +49,7 @@ CREATE TABLE points (
     round_ms REAL, empty_round_ms REAL, phases_ms TEXT,
     memory_per_worker_mib REAL, gpu_mem_per_worker_mib REAL,
     peak_memory_mib REAL, peak_gpu_mem_mib REAL, throttled INTEGER, foreign_gpu_processes INTEGER,
+    foreign_cores REAL, crowded INTEGER,
     background_steps_per_s REAL, background_items_per_s REAL,
     p50_without_background_ms REAL, p99_without_background_ms REAL,
     communication_pct REAL, straggler_rank INTEGER, predicted_ms REAL, time_split TEXT,
@@ -85,7 +87,7 @@ CREATE TABLE worker_rows (
     cpu_pct REAL, memory_mib REAL, gpu INTEGER,
     running_permille INTEGER, core_permille INTEGER, gil_permille INTEGER,
     device_permille INTEGER, lock_permille INTEGER, other_permille INTEGER,
-    communication_permille INTEGER, phases_ms TEXT, rank INTEGER, node TEXT,
+    communication_permille INTEGER, phases_ms TEXT, rank INTEGER, node TEXT, covered_s REAL,
     PRIMARY KEY (second, worker)
 ) WITHOUT ROWID;
 

@@ -10,8 +10,9 @@ from gpuwatch.analysis.compare import Side
 from gpuwatch.analysis.secrets import Redactor
 from gpuwatch.analysis.stays import Stays
 from gpuwatch.records.events import Sink
+from gpuwatch.store.database import Database
 from gpuwatch.store.overview import Overview, read_overview
-from gpuwatch.store.reader import read_events
+from gpuwatch.store.reader import Reader, read_events
 
 
 def shareable_overview(path: Path) -> Overview:
@@ -24,7 +25,9 @@ def shareable_overview(path: Path) -> Overview:
 
 def read_side(overview: Overview, *also: Sink) -> Side:
     """This reads every step, so others that need the events can have them in the same pass."""
-    stays = Stays()
+    with Database(overview.path) as database, database.reading():
+        rows = database.select("events", "WHERE kind = 'visit' ORDER BY id")
+        stays = Stays([*Reader(database).events("events", rows)])
     for event in read_events(overview.path):
         for take in (stays.take, *also):
             take(event)
