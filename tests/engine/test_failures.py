@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gpuwatch.engine import fleet, hosts, worker
+from gpuwatch.engine import headroom, hosts, worker
 from gpuwatch.engine.board import LOG_LINES
 from gpuwatch.errors import UsageError
 from gpuwatch.host.failures import cause_of
@@ -66,7 +66,7 @@ def test_a_kill_for_memory_is_named(monkeypatch):
 def test_a_process_that_would_not_fit_is_not_started(monkeypatch):
     with Running(step("nap"), mode="process") as run:
         run.until_point(1)
-        monkeypatch.setattr(fleet, "free_ram_mib", lambda: 1.0)
+        monkeypatch.setattr(headroom, "free_ram_mib", lambda: 1.0)
         run.do("add", 1)
         assert "1.00 MiB is free" in run.until_states("running", "failed").workers[1].cause
 

@@ -101,7 +101,7 @@ def test_a_layer_without_a_rule_stays_whole():
         ("# nothing yet", "There are none. Write one"),
         ("mlp.* = rowwise", "It is not TOML: "),
         ('"mlp.*" = "rowwise"'.encode("utf-16"), "It is not UTF-8"),
-        ("a = " + "[" * 5000, "It is not TOML: "),
+        ("a = " + "[\n" * 5000, "It is not TOML: "),
         ("a." * 5000 + 'a = "rowwise"', "Cannot use the rules in rules.toml"),
         ("#" * 100_000, "too large"),
         ('"mlp.*" = "colwise"', "mlp.dense_4h_to_h cannot be colwise"),

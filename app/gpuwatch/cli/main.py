@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import importlib
 import io
-import os
 import signal
 import sys
 from typing import Annotated
@@ -45,7 +44,7 @@ def _app_for(first_argument: str) -> typer.Typer:
     for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
         module, _, function = _COMMANDS[name].partition(":")
         command = getattr(importlib.import_module(f"gpuwatch.cli.{module}"), function)
-        app.command(name)(ending_tidily()(command))
+        app.command(name)(command)
     return app
 
 
@@ -75,6 +74,7 @@ def _with_command(arguments: list[str]) -> list[str]:
     )
 
 
+@ending_tidily()
 def main() -> None:
     # Imports make a great many objects and no garbage: collecting as they go slows the start.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -91,5 +91,3 @@ def main() -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)  # a normal exit would try to flush again

@@ -6,6 +6,7 @@ import itertools
 import statistics
 from collections.abc import Sequence
 
+from gpuwatch.engine.absences import Absences
 from gpuwatch.engine.background import NUMBER as BACKGROUND
 from gpuwatch.engine.background import Background
 from gpuwatch.engine.curve import Curve
@@ -37,6 +38,7 @@ class Crew:
             Background(curve, rig, self.fleet, self._fail) if curve.recipe.background else None
         )
         self._news = WorkerNews(curve, rig)
+        self.absences = Absences(rig.now_ns())
         self.paused = False
         self.changed_ns = rig.now_ns()  # when the load on the machine last changed
         self.failures: list[WorkerHandle] = []  # for the engine to take
@@ -129,6 +131,9 @@ class Crew:
         self.fleet.place_workers()
         for worker in self.workers:
             worker.read_ring()
+        if self.absences.ends_one(now_ns := self._rig.now_ns()):
+            self.changed_ns = now_ns  # which ends the visit at the tick before
+            self.restart_arrivals()
         self._learn_step_time()
         if self._group:
             self._group.tick(self.staying, self.expected_step_ns, paused=self.paused)
@@ -139,7 +144,7 @@ class Crew:
             self._clear_seats_of_the_dead()
 
     def update_states(self) -> None:
-        now_ns, step_ns = self._rig.now_ns(), self.expected_step_ns
+        now_ns, step_ns = self.absences.judged_at_ns(self._rig.now_ns()), self.expected_step_ns
         for worker in self.workers:
             # First steps may all queue for one compiler or one lock.
             warm_up_ns = self._warm_up_step_ns * worker.batch_size

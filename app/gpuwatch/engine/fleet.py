@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from gpuwatch.engine.curve import Curve
+from gpuwatch.engine.headroom import lack_of_ram
 from gpuwatch.engine.launcher import Launcher
 from gpuwatch.engine.params import RawParams, alternatives, resolve
 from gpuwatch.engine.preloading import Preloader
@@ -14,15 +15,13 @@ from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.rings import Ring, RingReader
 from gpuwatch.engine.worker import Failure, WorkerHandle
 from gpuwatch.errors import UsageError
-from gpuwatch.figures import memory
 from gpuwatch.host.channel import Message
 from gpuwatch.host.group import Membership
 from gpuwatch.records.workloads import Description
-from gpuwatch.sensors.machine import free_ram_mib, usable_cores
+from gpuwatch.sensors.machine import usable_cores
 
 _CLEAN_UP_S = 1.0
 _LOADING_SLOT_NS = 20_000_000_000  # a host that takes longer stops holding up the next ones
-_MEMORY_MARGIN = 1.2
 
 
 class Fleet:
@@ -112,17 +111,7 @@ class Fleet:
         return max(sizes, default=0.0) - self._launcher.weights_mib / max(1, len(sizes))
 
     def _memory_shortage(self, new_hosts: int) -> str | None:
-        host_mib, free_mib = self._host_mib(), free_ram_mib()
-        if (
-            self._rig.cluster
-            or free_mib is None
-            or free_mib >= _MEMORY_MARGIN * host_mib * new_hosts
-        ):
-            return None
-        return (
-            f"Not started: a process takes {memory(host_mib)}, and {memory(free_mib)} is free. "
-            "Use fewer workers, or threads."
-        )
+        return None if self._rig.cluster else lack_of_ram(self._host_mib(), new_hosts)
 
     def _launch(
         self, worker: WorkerHandle, label: str, member: Membership | None = None

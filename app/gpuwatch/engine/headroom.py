@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gpuwatch.figures import memory
 from gpuwatch.records.results import Point
 from gpuwatch.sensors.machine import free_ram_mib
 
 _USABLE_SHARE = 0.8
+_MARGIN = 1.2
+
+
+def lack_of_ram(host_mib: float, new_hosts: int) -> str | None:
+    free_mib = free_ram_mib()
+    if free_mib is None or free_mib >= _MARGIN * host_mib * new_hosts:
+        return None
+    return (
+        f"Not started: a process takes {memory(host_mib)}, and {memory(free_mib)} is free. "
+        "Use fewer workers, or threads."
+    )
 
 
 def most_workers(

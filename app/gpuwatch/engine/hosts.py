@@ -184,6 +184,12 @@ class HostProcess:
         self._socket.close()
         self.output.close()
         os.close(self.ring_fd)
+        self._collect()
+
+    def _collect(self) -> None:
+        """One that was closed alive would otherwise stay a zombie."""
+        if isinstance(self._process, subprocess.Popen) and self._process.poll() is None:
+            self._loop.call_later(_TIME_FOR_THE_REAPER_S, self._collect)
 
 
 def spawn_host(

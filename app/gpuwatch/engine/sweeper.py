@@ -5,25 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from gpuwatch.analysis.search import next_count
 from gpuwatch.analysis.tally import Tally
+from gpuwatch.engine.auto_counts import next_auto_count
 from gpuwatch.engine.bench import Bench
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.curve import Curve
-from gpuwatch.engine.headroom import most_workers
-from gpuwatch.engine.options import MAX_WORKERS
 from gpuwatch.engine.params import require_few_series
 from gpuwatch.engine.request import Recipe, SweepPlan
 from gpuwatch.engine.worker import STALL_NS, STALL_STEPS
 from gpuwatch.errors import UsageError
 from gpuwatch.figures import counted
 from gpuwatch.records.events import SweepProgress
-from gpuwatch.sensors.machine import usable_cores
 
-_AUTO_CEILING = 64
 _GUESSED_POINTS = 6
 _NO_ROOM_NS = 10_000_000_000
-_FURTHEST_JUMP = 4
 _START_UP_LIMIT_NS = 600_000_000_000
 
 
@@ -44,6 +39,7 @@ class Sweeper:
         self._engine = engine
         self._plan = plan
         recipes = [each for recipe in recipes for each in _with_baseline(recipe)]
+        self._recipe_count = len(recipes)
         self._begun = {curve.recipe: curve for curve in begun}
         self._lines = [_Line(recipe, self._begun.get(recipe)) for recipe in recipes]
         self._lines.sort(key=lambda line: line.curve is not engine.curve)
@@ -102,45 +98,7 @@ class Sweeper:
     def _next_count(self, line: _Line, visited: list[int]) -> int | None:
         if self._plan.counts is not None:
             return next((count for count in self._plan.counts if count not in visited), None)
-        if line.curve is None or not visited:
-            return 1
-        ran = [count for count in visited if not line.curve.why_skipped(count)]
-        wanted = self._search(line, ran) if ran else 1
-        if wanted and line.curve.why_skipped(wanted):
-            # Going up, take the next size that runs. Between two counts there may be none.
-            self._engine.rig.warn_once(line.curve.number, line.curve.skipping(wanted))
-            wanted = line.curve.next_size(wanted, 1)
-            too_far = ran and wanted and wanted > _FURTHEST_JUMP * max(ran)
-            return None if too_far or wanted in visited else wanted
-        return wanted
-
-    def _search(self, line: _Line, visited: list[int]) -> int | None:
-        assert line.curve
-        points = [point for point in line.curve.points if point.workers in visited]
-        ceiling = max(_AUTO_CEILING, 2 * len(usable_cores()))
-        room = most_workers(points, self._engine.workers, line.recipe.mode, self._free_gpu_mib())
-        if self._engine.rig.cluster:  # which says when it is full
-            ceiling, room = MAX_WORKERS, None
-
-        def choose(ceiling: int) -> int | None:
-            assert line.curve
-            max_p99_ms, fixed_rate = self._engine.max_p99_ms, line.curve.fixed_rate
-            return next_count(points, ceiling=ceiling, max_p99_ms=max_p99_ms, fixed_rate=fixed_rate)
-
-        wanted = choose(ceiling)
-        if wanted and room is not None and wanted > max(room, *visited):
-            self._engine.rig.log(
-                "warning", f"Free memory allows about {counted(room, 'worker')}, not {wanted}."
-            )
-            return choose(max(room, *visited))
-        return wanted
-
-    def _free_gpu_mib(self) -> float | None:
-        bench, report = self._engine.bench, self._engine.rig.gpus()
-        workers = [each for each in bench.crew.workers if each.gpu_uuid] if bench else []
-        cards = {card for each in workers if (card := each.gpu(report))}
-        free = [c.mem_total_mib - c.mem_mib for c in cards if c.mem_total_mib and c.mem_mib]
-        return min(free) * len(free) if free else None
+        return next_auto_count(self._engine, line.curve, visited) if line.curve and visited else 1
 
     async def _visit(self, line: _Line, count: int) -> None:
         engine = self._engine
@@ -162,6 +120,7 @@ class Sweeper:
                 return
             if engine.paused:
                 began_ns = engine.rig.now_ns()
+            began_ns = max(began_ns, bench.crew.absences.back_ns)
             if self._has_failed(bench, count, began_ns):
                 line.counts.remove(count)
                 job = bench.crew.background
@@ -215,7 +174,8 @@ class Sweeper:
         others = [replace(line.recipe, params=each) for each in bench.crew.fleet.alternatives[1:]]
         at = self._lines.index(line) + 1
         self._lines[at:at] = [_Line(each, self._begun.get(each)) for each in others]
-        require_few_series(len(self._lines))
+        # Each recipe has the same alternatives, and the last may be hours away.
+        require_few_series(max(len(self._lines), self._recipe_count * (1 + len(others))))
 
     def _report(self, doing: str) -> None:
         guess = len(self._plan.counts or range(_GUESSED_POINTS))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -96,13 +96,20 @@ def _runs(marks: Sequence[Span]) -> Line:
 
 
 def _names(plan: Plan, cell_ms: float, cells: int) -> Span:
-    """Layers' names where they start, for as many as there is room."""
-    text, now_ms = "", 0.0
-    for layer in plan.layers:
-        name, gap = f"┌{clean(layer.layer)} ", round(now_ms / cell_ms) - cell_len(text)
-        if gap >= 0 and cell_len(text) + gap + cell_len(name) <= cells + _BUSY_WIDTH:
-            text += " " * gap + name
-        now_ms += layer.ms
+    """Layers' names where they start. Where they would collide, the longer layer keeps its name."""
+    starts_ms = accumulate((layer.ms for layer in plan.layers), initial=0.0)
+    placed: dict[int, str] = {}
+    for start_ms, layer in sorted(
+        zip(starts_ms, plan.layers, strict=False), key=lambda p: -p[1].ms
+    ):
+        at, name = round(start_ms / cell_ms), f"┌{clean(layer.layer)} "
+        end = at + cell_len(name)
+        is_free = all(end <= other or other + cell_len(t) <= at for other, t in placed.items())
+        if is_free and end <= cells + _BUSY_WIDTH:
+            placed[at] = name
+    text = ""
+    for at, name in sorted(placed.items()):
+        text += " " * (at - cell_len(text)) + name
     return Span(text, "muted")
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+
+from gpuwatch.engine.suspension import workers_paused
 from gpuwatch.records.events import Traced
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.bars import TABS
@@ -29,6 +32,9 @@ class Dashboard(Frame):
         self._main = MainScreen(self._top_bar, AnswerBar(), KeyBar())
         self._problems_shown = 0
         self._trace_shown: Traced | None = None
+
+    def while_stopped(self) -> AbstractContextManager[None]:
+        return workers_paused(self._session)
 
     def get_default_screen(self) -> MainScreen:
         return self._main

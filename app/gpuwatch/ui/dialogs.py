@@ -7,18 +7,18 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from gpuwatch.engine.options import MAX_WORKERS, parse_count
 from gpuwatch.errors import UsageError
+from gpuwatch.ui.dialog import Dialog
 from gpuwatch.ui.note import Note
 from gpuwatch.ui.picker import WorkloadDialog
 
 __all__ = ["CountDialog", "WorkloadDialog"]
 
 
-class CountDialog(ModalScreen[int]):
+class CountDialog(Dialog[int]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def compose(self) -> ComposeResult:

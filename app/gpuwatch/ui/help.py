@@ -7,11 +7,11 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
 
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Line, Span, pad, wrap
 from gpuwatch.ui.device_terms import DEVICE_TERMS
+from gpuwatch.ui.dialog import Dialog
 from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
 
 _SHARED_KEYS = {
@@ -113,7 +113,7 @@ class HelpPanel(ScrollingPanel):
         return Contents("Help", shown, (Span("esc closes", "muted"),), footer)
 
 
-class HelpScreen(ModalScreen[None]):
+class HelpScreen(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,question_mark,enter", "dismiss"),
         Binding("q", "app.quit"),

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
 from rich.segment import Segment
-from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.color import Color
 from textual.filter import LineFilter
@@ -15,6 +14,8 @@ from textual.theme import Theme
 
 from gpuwatch.render.lines import to_ascii
 from gpuwatch.render.palette import DARK, LIGHT, Palette
+from gpuwatch.ui.keyboard import read_keys_in_the_locale
+from gpuwatch.ui.suspending import SuspendableApp
 
 _Answer = TypeVar("_Answer")
 
@@ -51,7 +52,7 @@ class AsciiFilter(LineFilter):
         return [Segment(to_ascii(text), style, control) for text, style, control in segments]
 
 
-class ThemedApp(App[_Answer]):
+class ThemedApp(SuspendableApp[_Answer]):
     TITLE = "gpuwatch"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]
@@ -59,6 +60,7 @@ class ThemedApp(App[_Answer]):
     def __init__(self, *, ascii_only: bool = False) -> None:
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         super().__init__()
+        read_keys_in_the_locale()
         self.animation_level = "none"
         self.register_theme(DARK_THEME)
         self.register_theme(LIGHT_THEME)

@@ -11,7 +11,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import ModalScreen
 
 from gpuwatch.engine.catalog import registered
 from gpuwatch.engine.describe import Outcome
@@ -20,6 +19,7 @@ from gpuwatch.errors import UsageError
 from gpuwatch.records.workloads import Description
 from gpuwatch.render.lines import clean
 from gpuwatch.session import Session
+from gpuwatch.ui.dialog import Dialog
 from gpuwatch.ui.note import Note
 from gpuwatch.ui.picker_form import ParameterForm
 from gpuwatch.ui.picker_list import WorkloadList
@@ -40,7 +40,7 @@ class _Memory:
 _memories: weakref.WeakKeyDictionary[Session, _Memory] = weakref.WeakKeyDictionary()
 
 
-class WorkloadDialog(ModalScreen[None]):
+class WorkloadDialog(Dialog[None]):
     """Stays open until the workload has loaded, so that a mistake costs nothing that is running."""
 
     CSS_PATH = "picker.tcss"

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
 
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Span
 from gpuwatch.render.operators import trace_lines
+from gpuwatch.ui.dialog import Dialog
 from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
 
 
@@ -23,7 +23,7 @@ class TracePanel(ScrollingPanel):
         return Contents("Dearest operators", shown, (Span("esc closes", "muted"),), footer)
 
 
-class TraceScreen(ModalScreen[None]):
+class TraceScreen(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,t,enter", "dismiss"),
         Binding("q", "app.quit"),

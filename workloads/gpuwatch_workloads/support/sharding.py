@@ -26,6 +26,7 @@ _BUILT_IN = {
     "megatron": {QKV: COLWISE, DENSE: ROWWISE, UP: COLWISE, DOWN: ROWWISE},
 }
 _MAX_FILE_BYTES = 1 << 16
+_LONGEST_LINE = 1000  # tomllib takes memory by the square of the dots in a name
 _EXAMPLE = f'"mlp.*" = "{GATHERED}"'
 
 
@@ -59,6 +60,8 @@ def read_sharding(plan: str) -> Sharding:
         return _apply(_BUILT_IN[plan])
     content = _read(plan)
     try:
+        if any(len(line) > _LONGEST_LINE for line in content.splitlines()):
+            raise UsageError(f"A line is over the limit of {_LONGEST_LINE:,} characters. Split it.")
         rules: dict[str, str] = {}
         for rule, style in _rules_in(tomllib.loads(content.decode("utf-8-sig"))):
             if rules.setdefault(rule, style) != style:
@@ -79,7 +82,10 @@ def _read(plan: str) -> bytes:
         # Every rank reads it, which a pipe would not allow.
         if path.is_file():
             if path.stat().st_size > _MAX_FILE_BYTES:
-                raise UsageError(f"{plan} is too large for a rules file. Name a TOML file.")
+                raise UsageError(
+                    f"{plan} is too large for a rules file, with its limit of "
+                    f"{_MAX_FILE_BYTES >> 10} KiB. Name a TOML file."
+                )
             return path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {plan}: {error.strerror}. Name another file.") from None
