@@ -22,6 +22,8 @@ from gpuwatch.ui.look import ThemedApp
 
 _TOAST_S = 10
 _GIL_SWITCH_S = 0.0003
+# Often enough that garbage never adds up, with few of the full collections that a key would feel.
+_COLLECTION_THRESHOLDS = (2000, 10, 20)
 
 
 class Source(Protocol):
@@ -97,3 +99,4 @@ def _finish_loading() -> None:
     # A key passes through four threads, and each hand-over can take this long.
     sys.setswitchinterval(_GIL_SWITCH_S)
     gc.freeze()  # a full collection over all that was imported would hold a key up
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)

@@ -41,8 +41,8 @@ DARK_THEME = _theme("gpuwatch-dark", DARK, dark=True)
 LIGHT_THEME = _theme("gpuwatch-light", LIGHT, dark=False)
 
 
-def palette_for(theme: Theme) -> Palette:
-    return DARK if theme.dark else LIGHT
+def palette_for(theme_name: str) -> Palette:
+    return LIGHT if theme_name == LIGHT_THEME.name else DARK
 
 
 class AsciiFilter(LineFilter):

@@ -75,7 +75,7 @@ class Lines(Widget):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """In place of Textual's own, whose borders, padding and tints would double the cost."""
-        palette, width = palette_for(self.app.current_theme), self.size.width
+        palette, width = palette_for(self.app.theme), self.size.width
         if self._strips_for != (palette, width):
             self._strips_for, self._strips = (palette, width), {}
         for row in crop.line_range:

@@ -7,7 +7,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 from textual.screen import Screen
 
 from gpuwatch.records.snapshot import Snapshot
@@ -15,7 +14,7 @@ from gpuwatch.render.bars import TABS
 from gpuwatch.ui.bars import TabBar
 from gpuwatch.ui.commands import COMMANDS, COUNT_KEYS
 from gpuwatch.ui.panel import SCROLL_KEYS, Lines, Panel, ScrollingPanel
-from gpuwatch.ui.tabs import TAB_CONTENTS
+from gpuwatch.ui.tabs import TAB_CONTENTS, Stack
 
 _FRAME_AND_HEADER = 3
 _ROWS_IN_STEPS_OF = 4  # so that the plots are not resized for every worker
@@ -54,7 +53,7 @@ class MainScreen(Screen[None]):
         self._tab_bar = TabBar()
         self._tab_bar.active = TABS.index(first_tab)
         self._bars = [top_bar, self._tab_bar, *bottom_bars]
-        self._tabs: dict[int, Vertical] = {}  # those that have been looked at
+        self._tabs: dict[int, Stack] = {}  # those that have been looked at
         self._snapshot: Snapshot | None = None
         self._panels_due = asyncio.Event()
         self._key_answered = False
@@ -64,13 +63,13 @@ class MainScreen(Screen[None]):
         yield self._new_tab()
         yield from self._bars[2:]
 
-    def _new_tab(self) -> Vertical:
+    def _new_tab(self) -> Stack:
         at = self._tab_bar.active
-        self._tabs[at] = Vertical(*TAB_CONTENTS[TABS[at]](), id=TABS[at].lower(), classes="tab")
+        self._tabs[at] = Stack(*TAB_CONTENTS[TABS[at]](), id=TABS[at].lower(), classes="tab")
         return self._tabs[at]
 
     @property
-    def _tab(self) -> Vertical:
+    def _tab(self) -> Stack:
         return self._tabs[self._tab_bar.active]
 
     def on_mount(self) -> None:

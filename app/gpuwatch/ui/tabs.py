@@ -14,12 +14,20 @@ from gpuwatch.ui.plots import PlotPanel
 from gpuwatch.ui.workers import WorkersPanel
 
 
+class Row(Horizontal):
+    BLANK = True  # panels cover it, so Textual need not style what is behind them
+
+
+class Stack(Vertical):
+    BLANK = True
+
+
 def _live() -> list[Widget]:
     over_time = map(PlotPanel, (plots.latency_over_time, plots.load_over_time))
-    aside = Vertical(*over_time, classes="aside")
+    aside = Stack(*over_time, classes="aside")
     return [
-        Horizontal(PlotPanel(plots.throughput), aside, classes="plots"),
-        Horizontal(WorkersPanel(), DevicePanel(classes="aside"), id="workers-row"),
+        Row(PlotPanel(plots.throughput), aside, classes="plots"),
+        Row(WorkersPanel(), DevicePanel(classes="aside"), id="workers-row"),
     ]
 
 
@@ -29,8 +37,8 @@ def _scaling() -> list[Widget]:
     major = (partial(plots.throughput, with_fits=True), plots.latency_by_workers)
     minor = (plots.efficiency, plots.load_by_workers, plots.memory_by_workers)
     return [
-        Horizontal(*(PlotPanel(plot) for plot in major), classes="plots major"),
-        Horizontal(*(PlotPanel(plot) for plot in minor), classes="plots minor"),
+        Row(*(PlotPanel(plot) for plot in major), classes="plots major"),
+        Row(*(PlotPanel(plot) for plot in minor), classes="plots minor"),
         PointsPanel(id="points"),
     ]
 
