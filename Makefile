@@ -31,7 +31,7 @@ test-slow: $(VENV)/installed-dev
 # Its huggingface_hub lacks the pytest plug-in that the installed one registers.
 test-oldest: $(VENV)/installed-dev $(OLDEST)/installed
 	PYTHONPATH="$(CURDIR)/$(OLDEST)" EXPECTED_TRANSFORMERS=$(OLDEST_TRANSFORMERS) \
-		$(BIN)/python -m pytest -p no:huggingface_hub -m "not slow" $(ON_OLDEST) $(ARGS)
+		$(BIN)/python -m pytest -p no:huggingface_hub -k "not four_ranks and not real_compiler" $(ON_OLDEST) $(ARGS)
 
 test-cluster: $(VENV)/installed-dev
 	$(SEALED) $(BIN)/python -m pytest -m cluster tests/cluster $(ARGS)

@@ -32,6 +32,7 @@ def command(tmp_path):
     return command
 
 
+@pytest.mark.slow
 def test_the_installed_command_works(command):
     Path("where.py").write_text("import gpuwatch\ndef step(): raise OSError(gpuwatch.__file__)\n")
 

@@ -151,8 +151,8 @@ def test_the_last_healthy_worker_stays():
     with Running(step("nap")) as run:
         run.until_states("running")
         run.do("add", -1)
-        run.do("halve")
-        run.do("double")
+        run.session.change_count(lambda count: count // 2)
+        run.session.change_count(lambda count: 2 * count)
         assert [each.worker for each in run.until_states("running", "running").workers] == [1, 2]
 
 

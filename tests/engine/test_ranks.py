@@ -60,6 +60,7 @@ def test_a_group_steps_together_on_loopback_and_shows_its_straggler():
     assert {row.rank for each in recorded(run.path, Second) for row in each.rows} == {0, 1}
 
 
+@pytest.mark.slow
 def test_a_rank_that_raises_or_dies_is_named_and_the_group_can_be_started_again():
     with Running(TRAIN, 2, mode="rank") as run:
         until_group(run, 2)

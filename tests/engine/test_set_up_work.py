@@ -26,6 +26,7 @@ def test_a_worker_compiles_while_its_siblings_stand_still_and_the_time_is_apart(
     assert [point.workers for point in run.result.series[0].points] == [1, 2]
 
 
+@pytest.mark.slow
 def test_twelve_threads_compile_a_users_function_once():
     result = gpuwatch.sweep(step("step", "compiled.py"), workers=12, seconds=0.5, repeats=1)
 

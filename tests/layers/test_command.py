@@ -31,6 +31,7 @@ def test_bad_input_is_refused_and_leaves_no_file(arguments, said):
     assert not Path("p.csv").exists()
 
 
+@pytest.mark.slow
 def test_an_interrupted_profile_is_kept_and_plan_reads_it():
     arguments = ["gpt2", *TINY, "--batch", "1,2", "--repeats", "1000", "--csv", "p.csv", "--ascii"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -24,7 +24,7 @@ from tests.layers.test_profile import PROFILE
     ],
 )
 def test_the_tab_says_where_the_profile_stands(profile, said):
-    lines = LayersPanel().draw(SimpleNamespace(layers=profile), 80, 18)
+    lines = LayersPanel().draw(SimpleNamespace(layers=profile, replayed=False), 80, 18)
 
     assert said in "\n".join(map(plain, lines))
     assert {width_of(line) for line in lines} == {80}

@@ -5,6 +5,7 @@ import pytest
 from tests.ranks.launch import run_checks
 
 
+@pytest.mark.slow
 def test_on_two_ranks(tmp_path):
     run_checks("checks_in_a_group", tmp_path, ranks=2)
 

@@ -69,7 +69,7 @@ def played(all_events, times_s) -> dict:
     for time_s in sorted(times_s):
         while left and getattr(left[-1], "elapsed_s", 0) <= time_s:
             board.take(left.pop())
-        snapshots[time_s] = board.snapshot()
+        snapshots[time_s] = replace(board.snapshot(), replayed=True)
     return snapshots
 
 

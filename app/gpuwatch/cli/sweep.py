@@ -82,6 +82,6 @@ def sweep(
             print("Interrupted: the answer rests on what was measured so far.", file=sys.stderr)
     print_result(result, request.max_p99_ms, as_json=as_json, with_plot=True, ascii_only=ascii_only)
     if not as_json:
-        print_paths(files.session, [csv])
+        print_paths(files.session, [csv], running.cut_short)
     measured = any(throughput(point) for series in result.series for point in series.points)
     sys.exit(interruption.status or (0 if measured else 1))

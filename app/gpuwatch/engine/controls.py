@@ -52,14 +52,9 @@ class Controls:
     def add(self, change: int) -> None:
         self.set_count(self._engine.workers + change)
 
-    def double(self) -> None:
-        self.set_count(max(1, 2 * self._engine.workers))
-
-    def halve(self) -> None:
-        self.set_count(self._engine.workers // 2)
-
     def toggle_pause(self) -> None:
-        self._engine.ask(paused=not self._engine.paused)
+        if not self._refused_while_profiling():
+            self._engine.ask(paused=not self._engine.paused)
 
     def retry_failed(self) -> None:
         if self._engine.bench:
@@ -121,6 +116,11 @@ class Controls:
             if not engine.stopping:
                 engine.ask(paused=was_paused)
 
+    def _refused_while_profiling(self) -> bool:
+        if profiling := bool(self._profiling and not self._profiling.done()):
+            self._engine.rig.log("warning", "The workers wait for the layer profile. l stops it.")
+        return profiling
+
     def _refused_on_a_cluster(self, what: str) -> bool:
         if self._engine.rig.cluster:
             self._engine.rig.log("warning", f"{what} runs on this machine only, not with --ray.")
@@ -152,7 +152,7 @@ class Controls:
         engine.ask(curve=engine.new_curve(recipe), workers=max(1, engine.workers))
 
     def toggle_sweep(self) -> None:
-        if not self.stop_sweep():
+        if not (self.stop_sweep() or self._refused_while_profiling()):
             self._engine.ask(paused=False)
             self._sweep = self._engine.spawn(self._run_sweep())
 

@@ -26,7 +26,7 @@ from gpuwatch.records.workloads import Value
 
 _FIRST_STEPS_CHECKED_FOR_CUDA = 3
 _CUDA_CHECK_S = 1.0
-_PLAIN_RUN_S = 0.05
+_PLAIN_RUN_S = 0.25
 _BATCH_WAIT_S = 2.0
 _SHORT_WAIT_S = 2.0
 

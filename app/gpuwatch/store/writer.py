@@ -82,7 +82,10 @@ class SessionWriter:
             self._insert("session", {"name": name, "json": text}, verb="REPLACE")
 
     def _write_rare(self, event: Any) -> None:
-        fields = asdict(event)
+        if isinstance(event, events.Roster):  # of a thousand workers, asdict would be slow
+            fields = vars(event) | {"workers": [_without_unknowns(vars(w)) for w in event.workers]}
+        else:
+            fields = asdict(event)
         elapsed_s, kind = fields.pop("elapsed_s"), _KIND_NAMES[type(event)]
         text = json.dumps(self._without_secrets(fields))
         self._insert("events", {"elapsed_s": elapsed_s, "kind": kind, "json": text})

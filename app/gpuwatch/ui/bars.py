@@ -29,7 +29,12 @@ class TopBar(Lines):
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         asked, series, now = snapshot.asked, snapshot.current, snapshot.now
-        settings = [(0, short_workload(asked.workload), "text bold"), (0, asked.mode, "text")]
+        model = (series.params or {}).get("model") if series else None
+        settings = [
+            (0, short_workload(asked.workload), "text bold"),
+            (4, short_workload(str(model or "")), "text bold"),
+            (0, asked.mode, "text"),
+        ]
         if series:
             python = f"Python {series.python}, GIL {'on' if series.gil else 'off'}"
             settings += [
@@ -113,6 +118,10 @@ def _what_to_say(snapshot: Snapshot) -> Line:
         )
     if snapshot.sweep:
         return (Span("Sweeping. The answer shows here from the second point on.", "muted"),)
+    if states and "running" not in states:
+        return (Span("Measuring begins once the workers are warm.", "muted"),)
+    if note := next((each.note for each in snapshot.workers if each.state == "starting"), None):
+        return (Span(f"A worker waits: {clean(note)}", "muted"),)
     return (Span("Press + to add a worker and see how it scales, or s to sweep.", "muted"),)
 
 

@@ -19,6 +19,7 @@ _SHARED_KEYS = {
     "c": "Copy the scaling table as Markdown, to the clipboard and to a temporary file.",
     "1-5, tab": "Live, Scaling, Devices, Layers and Log. Up, down and page keys scroll.",
     "d": "Dark or light.",
+    "Ctrl+Z": "Suspend, with any workers paused. fg comes back.",
     "q, Ctrl+C": "Quit, and print the answer.",
 }
 LIVE_KEYS = {
@@ -30,7 +31,7 @@ LIVE_KEYS = {
     "space": "Pause the workers, or let them go on.",
     "r": "Replace the failed workers.",
     "b": "Run a low-priority job beside the workers, or stop it. It is --background, or "
-    "else matmul. Each way has its own line, and the two give its cost.",
+    "else matmul. Each way has its own line, so the workers load again.",
     "t": "Save a profiler trace of the selected worker. Up, down or a click selects.",
     "l": "Time each layer of the model, and show the Layers tab.",
     **_SHARED_KEYS,

@@ -15,8 +15,6 @@ from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
 
 
 class TracePanel(ScrollingPanel):
-    DEFAULT_CSS = "TracePanel { width: 104; max-width: 100%; height: 18; max-height: 100%; }"
-
     def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
         assert snapshot.trace
         shown, footer = self.visible_part(trace_lines(snapshot.trace, width), height)

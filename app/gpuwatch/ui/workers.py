@@ -134,7 +134,7 @@ def _remark(worker: WorkerView) -> Line:
     if worker.state == "starting":
         return (Span(clean(worker.note or f"loading for {worker.age_s:.0f} s"), "muted"),)
     if worker.state == "compiling":
-        return (Span(f"for {worker.age_s:.0f} s, while the other threads wait", "muted"),)
+        return (Span(f"for {worker.age_s:.0f} s", "muted"),)
     if worker.note:
         return (Span(clean(worker.note), "muted"),)
     return ()
