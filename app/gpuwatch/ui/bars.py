@@ -18,7 +18,7 @@ from gpuwatch.render.bars import (
     top_line,
     without_least_needed,
 )
-from gpuwatch.render.lines import Line, Span, width_of, wrap
+from gpuwatch.render.lines import Line, Span, clean, width_of, wrap
 from gpuwatch.render.names import short_workload
 from gpuwatch.render.sentences import answer, comparison
 from gpuwatch.ui.panel import Lines
