@@ -28,12 +28,13 @@ class Column:
 
 def lay_out(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:
     """The header and the rows."""
-    kept = [(column, column.width) for column in columns]
-    while sum(each + GAP for _, each in kept) - GAP > width:
-        least_needed = max(kept, key=lambda entry: entry[0].expendability)
-        if not least_needed[0].expendability:
-            break
-        kept.remove(least_needed)
+    widths = [column.width for column in columns]
+    room, shown = width + GAP, set()
+    for at in sorted(range(len(columns)), key=lambda at: columns[at].expendability):
+        if not columns[at].expendability or widths[at] + GAP <= room:
+            room -= widths[at] + GAP
+            shown.add(at)
+    kept = [(columns[at], widths[at]) for at in sorted(shown)]
     for at, (column, each) in enumerate(kept):
         excess = sum(taken + GAP for _, taken in kept) - GAP - width
         if excess > 0 and column.shrinks_to is not None:

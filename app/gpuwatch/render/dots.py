@@ -23,7 +23,7 @@ def draw_strokes(strokes: Sequence[Stroke], columns: int, rows: int) -> list[lis
     lines = [_without_level_middles(each) for each in strokes if not each.filled]
     # A settled figure moves by less than a dot.
     key = (columns, rows, *((each.ink, each.joined, *map(_dot, each.positions)) for each in lines))
-    _rasters[key] = _rasters.pop(key, None) or rasterize(lines, columns, rows)
+    _rasters[key] = _rasters.pop(key, []) or rasterize(lines, columns, rows)
     cells = [row.copy() for row in _rasters[key]]
     if len(_rasters) > _RASTERS_KEPT:
         del _rasters[next(iter(_rasters))]

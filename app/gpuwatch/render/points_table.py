@@ -57,7 +57,7 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
         *column("predicted ms", lambda p: figure(p.predicted_ms), 1),
         *(each for name in phases for each in column(f"{name} ms", _phase_time(name), 6)),
         *column("comm", lambda p: percent(p.communication_pct), 3),
-        *column("background steps/s", lambda p: figure(p.background_steps_per_s), 3),
+        *column("background/s", lambda p: figure(p.background_steps_per_s), 3),
         *column("CPU", lambda p: percent(p.cpu_pct), 7),
         *column("memory", lambda p: memory(p.memory_mib), 6),
         *column("peak", lambda p: memory(p.peak_memory_mib), 6) * any(map(_has_spikes, points)),

@@ -19,7 +19,7 @@ _MOST_ROWS_EACH = 2
 def crew_notes(snapshot: Snapshot, width: int) -> list[Line]:
     points = snapshot.current.points if snapshot.current else ()
     point = next((each for each in points if each.workers == snapshot.asked.workers), None)
-    notes = (_background(snapshot, point), _prediction(point), _phases(snapshot, width))
+    notes = (_background(snapshot, point, width), _prediction(point), _phases(snapshot, width))
     return [row for note in notes if note for row in wrap(note, width)[:_MOST_ROWS_EACH]]
 
 
@@ -49,7 +49,7 @@ def _prediction(point: Point | None) -> Line:
     )
 
 
-def _background(snapshot: Snapshot, point: Point | None) -> Line:
+def _background(snapshot: Snapshot, point: Point | None, width: int) -> Line:
     if snapshot.asked.background is None:
         return ()
     job, name = snapshot.background, short_workload(snapshot.asked.background)
@@ -59,7 +59,8 @@ def _background(snapshot: Snapshot, point: Point | None) -> Line:
         return (Span(clean(job.cause + remedy), "bad"),)
     if job is None or job.steps_per_s is None:
         return (*lead, Span(job.state if job else "starting", "muted"))
-    cost = background_cost(point) if point else None
-    hint = Span("" if snapshot.replayed else "  b measures without it", "muted")
-    effect = Span(f"  workers' {cost}") if cost else hint
-    return (*lead, Span(with_unit(job.steps_per_s, "steps/s"), "text bold"), effect)
+    line = (*lead, Span(with_unit(job.steps_per_s, "steps/s"), "text bold"))
+    if cost := background_cost(point) if point else None:
+        return (*line, Span(f"  workers' {cost}"))
+    hinted = (*line, Span("  b measures without it", "muted"))
+    return line if snapshot.replayed or width_of(hinted) > width else hinted

@@ -24,7 +24,8 @@ def free_bytes(device: str) -> int | None:
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return int(torch.cuda.mem_get_info(device)[0] + cached)
     # Not psutil, which another interpreter may lack.
-    figures = [int(limit.free_mib * _MIB)] if (limit := cgroup.memory_limit()) else []
+    limit = cgroup.memory_limit()
+    figures = [int(limit.free_mib * _MIB)] if limit and limit.free_mib is not None else []
     with contextlib.suppress(OSError):
         if found := re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text()):
             figures.append(int(found[1]) * 1024)
