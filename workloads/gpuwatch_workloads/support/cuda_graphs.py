@@ -1,7 +1,7 @@
 """What `reduce-overhead` does on CUDA, in a way that suits threads.
 
 torch's own mode keeps its graphs in thread-local state, which older versions set up only for the
-thread that imports it, so that any other asserts (pytorch issue 123177). 2.13 mends that, but still
+thread that imports it, so that any other asserts. 2.13 mends that, but still
 captures during a later call, which here would be a step, beside running siblings.
 """
 
