@@ -31,7 +31,7 @@ def stay(screen, workers, seconds):
 
 def gemma():
     with Dashboard("-m", "process") as screen:
-        for last_keys in ("[[m", ""):
+        for last_keys in ("[[mm", ""):
             for workers in range(1, 5):
                 stay(screen, workers, 10)
                 screen.type("+" if workers < 4 else last_keys)

@@ -281,3 +281,12 @@ def test_waits_too_brief_to_sample_are_the_gil_only_where_one_is_shared():
     alone = ThreadUsage(observed_s=1.0, running_s=0.8, voluntary_switches=9000, runnable_samples=99)
     assert alone.split().gil == 0
     assert replace(alone, shared_gil_s=1.0).split().gil == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("largest", [2, 4])
+def test_ranks_that_each_do_the_whole_step_are_not_taken_for_slow_memory(largest):
+    replicated = {
+        n: step(n, work=10 * n, core=10 * n * max(0, n / 2 - 1), cores=2) for n in (1, largest)
+    }
+    limit = judge(replicated, mode="rank")
+    assert (limit.kind, limit.advice[:22]) == ("unknown", "Split more of the step")

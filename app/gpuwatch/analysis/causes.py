@@ -74,7 +74,7 @@ def _dominant_limit(series: Series, growth: Growth, cause: Cause) -> Limit:
     if cause == "device":
         return _device_limit(series, growth)
     if cause == "work":
-        return verdicts.memory(series, growth) if _work_slowed(growth) else verdicts.mixed(growth)
+        return _costlier_work(series, growth) if _work_slowed(growth) else verdicts.mixed(growth)
     if _waits_for_helpers(growth, cause):
         return verdicts.other_programs(growth.top) if growth.top.crowded else verdicts.helpers()
     return verdicts.lock(series, growth) if cause == "lock" else verdicts.outside_wait(growth)
@@ -114,8 +114,13 @@ def _capacity_limit(series: Series, growth: Growth, cause: Cause) -> Limit | Non
     more_cores = top.used_cores / base.used_cores if base.used_cores > 0 else 1.0
     # Hyperthreads and lower clocks take some of what more cores bring, but not three quarters.
     if more_cores >= 1.5 and growth.speedup - 1 < (more_cores - 1) / 4 and _work_slowed(growth):
-        return verdicts.memory(series, growth)
+        return _costlier_work(series, growth)
     return verdicts.full_cores(series, top, cores)
+
+
+def _costlier_work(series: Series, growth: Growth) -> Limit:
+    """A group's step counts once, so ranks that each do all of it look like slow memory."""
+    return (verdicts.undivided if series.mode == "rank" else verdicts.memory)(series, growth)
 
 
 def _work_slowed(growth: Growth) -> bool:
