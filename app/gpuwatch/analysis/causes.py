@@ -51,7 +51,7 @@ def find_cause(series: Series, growth: Growth) -> Limit:
     if series.load == "rounds" and added[cause] < total / 3:
         return verdicts.waiting_for_the_round()
     if series.load != "rounds" and added[cause] < total / 2:
-        return verdicts.mixed(growth)
+        return verdicts.mixed(series, growth)
     return _dominant_limit(series, growth, cause)
 
 
@@ -74,7 +74,11 @@ def _dominant_limit(series: Series, growth: Growth, cause: Cause) -> Limit:
     if cause == "device":
         return _device_limit(series, growth)
     if cause == "work":
-        return _costlier_work(series, growth) if _work_slowed(growth) else verdicts.mixed(growth)
+        return (
+            _costlier_work(series, growth)
+            if _work_slowed(growth)
+            else verdicts.mixed(series, growth)
+        )
     if _waits_for_helpers(growth, cause):
         return verdicts.other_programs(growth.top) if growth.top.crowded else verdicts.helpers()
     return verdicts.lock(series, growth) if cause == "lock" else verdicts.outside_wait(growth)

@@ -152,10 +152,12 @@ def idle_gpu(top: Observed) -> Limit:
     return _limit("unknown", evidence, "Look for copies between the host and the card.")
 
 
-def mixed(growth: Growth) -> Limit:
+def mixed(series: Series, growth: Growth) -> Limit:
     added = growth.added()
     cause = max(added, key=lambda each: added[each])
     evidence = f"steps take {_times(1 / growth.efficiency)} as long"
+    if series.mode == "rank":  # its steps may well have become shorter
+        evidence = f"the ranks spend {_times(1 / growth.efficiency)} the time on an item"
     if growth.top.crowded or growth.base.crowded:
         crowded = growth.top if growth.top.crowded else growth.base
         return _limit("unknown", evidence + _foreign(crowded), _QUIETER)
