@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from gpuwatch.analysis.tables import answer_from_table
+import gpuwatch
+from gpuwatch.analysis.table_answer import answer_from_table
 from gpuwatch.records.results import Point, Result
 from gpuwatch.store.csv_tables import write_scaling_csv
 from tests.support.events import series_of
+from tests.support.sessions import step
 
 SDM91 = "users,jobs\n1,64.9\n18,995.9\n36,1652.4\n72,1853.2\n108,1828.9\n144,1775.0\n216,1702.2\n"
 PERF_ANALYZER = """\
@@ -86,6 +88,18 @@ def test_our_own_scaling_csv_gives_the_answer_of_its_series():
     with Path("scaling.csv").open("w", encoding="utf-8", newline="") as file:
         write_scaling_csv(file, answers)
     assert json.loads(fit("scaling.csv", "--json").stdout) == Result(series=answers).to_dict()
+
+
+def test_a_real_sweeps_export_can_be_fitted():
+    (measured,) = gpuwatch.sweep(step("nap"), workers=[1, 2], seconds=0.3, repeats=1).series
+    one, two = measured.points
+    # A second thread adds so little memory that the reading may fall.
+    two = replace(two, crowded=True, memory_mib=one.memory_mib - 1, memory_per_worker_mib=-1.0)
+    with Path("scaling.csv").open("w", encoding="utf-8", newline="") as file:
+        write_scaling_csv(file, [replace(measured, points=(one, two))])
+    (series,) = json.loads(fit("scaling.csv", "--json").stdout)["series"]
+    assert series["points"][1]["crowded"] is True
+    assert series["points"][1]["memory_per_worker_mib"] == pytest.approx(-1, abs=0.001)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from gpuwatch.analysis.tables import answer_from_table
+from gpuwatch.analysis.table_answer import answer_from_table
 from gpuwatch.engine.cluster_options import endpoint
 from gpuwatch.engine.options import parse_counts, parse_duration_ms
 from gpuwatch.engine.params import MAX_SERIES, alternatives, resolve

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from gpuwatch.analysis.tables import answer_from_table
+from gpuwatch.analysis.table_answer import answer_from_table
 from gpuwatch.records.results import Limit, Point
 from gpuwatch.render.lines import plain
 from gpuwatch.render.sentences import answer, comparison

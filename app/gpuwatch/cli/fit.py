@@ -30,7 +30,7 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Give the answer for a table that was measured elsewhere."""
-    from gpuwatch.analysis.tables import answer_from_table
+    from gpuwatch.analysis.table_answer import answer_from_table
     from gpuwatch.cli.printing import print_result
     from gpuwatch.engine.options import parse_duration_ms
     from gpuwatch.records.results import Result

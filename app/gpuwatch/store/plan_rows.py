@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from gpuwatch.errors import UsageError, nearest
 from gpuwatch.store.scaling_units import latencies_ms, time_unit
-from gpuwatch.store.table_cells import is_blank
+from gpuwatch.store.table_cells import is_blank, without_formula_guard
 from gpuwatch.store.table_numbers import numbers, whole_numbers
 from gpuwatch.store.table_rows import Row
 from gpuwatch.store.tables import Table, words
@@ -18,7 +18,6 @@ BOTH = "forward+backward"
 _TRAINING_OPS = ("forward", "backward", BOTH)
 _OPS = {words(op): op for op in (*_TRAINING_OPS, "prefill", "decode", "optimizer")}
 _NEEDED = ("layer", "op", "batch", "mean_ms", "param_bytes", "output_bytes_per_sample")
-_FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
 _NO_TIME = re.compile(r"nan|oom|out of memory", re.IGNORECASE)
 _UNIT_WORDS = re.compile(r" (bytes|b|count|size|samples|tokens|ranks|name)\b")
 _BYTES_PER_UNIT = {
@@ -77,7 +76,7 @@ def profile_rows(whole: Table) -> list[ProfileRow]:
     return [
         ProfileRow(
             line=row.line,
-            layer=_FORMULA_GUARD.sub("", row.cell(layer)),
+            layer=without_formula_guard(row.cell(layer)),
             op=_op(row.cell(op)) or "",
             batch=size,
             seq_len=seq_len,

@@ -3,36 +3,26 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 from gpuwatch.records.results import SETTING_NAMES, Point, PointStatus, Series
 from gpuwatch.store.scaling_repeats import merge_repeats
 from gpuwatch.store.scaling_units import counts
+from gpuwatch.store.table_cells import without_formula_guard
 from gpuwatch.store.table_numbers import numbers, whole_numbers
 from gpuwatch.store.table_rows import Row
 from gpuwatch.store.tables import Table
 
-_POINT_NAMES = tuple(f.name for f in fields(Point) if f.name not in ("speedup", "efficiency"))
+# These follow from the other points, so they are worked out again.
+_DERIVED = ("speedup", "efficiency", "memory_per_worker_mib", "gpu_mem_per_worker_mib")
+_POINT_NAMES = tuple(each.name for each in fields(Point) if each.name not in _DERIVED)
 _SERIES_NAMES = ("series", "unit", "compile_s", *SETTING_NAMES)
-_WHOLE = (
-    "series", "steps", "errors", "visits", "starved", "intra_op", "foreign_gpu_processes",
-    "straggler_rank",
-)  # fmt: skip
-_OBJECTS = ("params", "phases_ms", "time_split")
+_HINTS = get_type_hints(Series) | get_type_hints(Point)
 _TRUTH = {"": None, "true": True, "false": False}
-_TEXT = (
-    "error", "unit", "workload", "mode", "device", "load", "python", "start_method",
-    "background",
-)  # fmt: skip
-_CHOICES: dict[str, dict[str, Any]] = {
-    "status": {"": "ok"} | {status: status for status in get_args(PointStatus)},
-    **dict.fromkeys(("sampled", "throttled", "share_weights"), _TRUTH),
-}
-_FORMULA_GUARD = re.compile(r"^'(?=[-=+@\t\r\n])")
+_STATUSES = {"": "ok"} | {status: status for status in get_args(PointStatus)}
 
 
 def is_own_export(table: Table) -> bool:
@@ -70,16 +60,20 @@ def _columns(table: Table, names: Sequence[str]) -> dict[str, Sequence[Any]]:
 def _values(table: Table, name: str, column: int) -> Sequence[Any]:
     if name == "workers":
         return counts(table, column)
-    if name in _OBJECTS:
-        return [_object(table, row, column) for row in table.rows]
-    if name in _CHOICES:
-        return [_choice(table, row, column, _CHOICES[name]) for row in table.rows]
-    if name in _TEXT:
-        return [_FORMULA_GUARD.sub("", row.cell(column)) or None for row in table.rows]
-    return whole_numbers(table, column) if name in _WHOLE else numbers(table, column)
+    kinds = get_args(_HINTS[name]) or (_HINTS[name],)
+    if name == "status" or bool in kinds:
+        choices = _STATUSES if name == "status" else _TRUTH
+        return [_choice(table, row, column, choices) for row in table.rows]
+    if str in kinds:
+        return [without_formula_guard(row.cell(column)) or None for row in table.rows]
+    if int in kinds:
+        return whole_numbers(table, column)
+    if float in kinds:
+        return numbers(table, column)
+    return [_object(table, row, column) for row in table.rows]
 
 
-def _choice(table: Table, row: Row, column: int, choices: dict[str, Any]) -> Any:
+def _choice(table: Table, row: Row, column: int, choices: Mapping[str, Any]) -> Any:
     if (cell := row.cell(column).lower()) not in choices:
         known = ", ".join(filter(None, choices))
         raise table.complaint(row, column, f"is not known. Write one of: {known}.")

@@ -1,4 +1,4 @@
-"""What one cell of a table can mean as a number."""
+"""What one cell of a table can mean."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _CELL = re.compile(
 _GROUP_GAP = re.compile(r"(?<=[0-9])[ '’_](?=[0-9]{3}(?![0-9]))")
 # Groups of two are the Indian style: 12,34,567.
 _WITH_POINT = re.compile(r"([1-9][0-9]{0,2}(,[0-9]{2,3})*,[0-9]{3}|[0-9]*)(\.[0-9]*)?")
+_FORMULA_GUARD = re.compile(r"^'(?=[-=+@\t\r\n])")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -38,6 +39,11 @@ class Numeral:
 def is_blank(cell: str) -> bool:
     """Whether the cell is empty, or says that there is no value."""
     return cell.lower() in _BLANKS
+
+
+def without_formula_guard(cell: str) -> str:
+    """Less the apostrophe that keeps a spreadsheet from running the text."""
+    return _FORMULA_GUARD.sub("", cell)
 
 
 @lru_cache(maxsize=4096)
