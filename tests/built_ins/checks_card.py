@@ -1,5 +1,7 @@
 """Results on a real card, for tests/gpu/test_built_ins.py."""
 
+import gc
+
 import torch
 
 from gpuwatch_workloads.adam import adam
@@ -29,6 +31,14 @@ def check_a_replay_does_the_work_again():
     expected = step().clone()
     with torch.inference_mode():
         step().zero_()
+    assert torch.equal(step(), expected)
+
+
+def check_a_replay_s_inputs_outlive_the_set_up():
+    step = set_up(gemma, CARD, compile="reduce-overhead", cache="static", **ONE_LAYER)[0]
+    expected = step().clone()
+    gc.collect()
+    _in_freed_blocks = [torch.zeros(64, dtype=torch.long, device=CARD) for _ in range(8192)]
     assert torch.equal(step(), expected)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import sys
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -102,6 +103,22 @@ def test_graphs_are_warmed_and_captured_while_the_siblings_stand_still(cuda, wor
         "capture thread_local", "a on side1", "capture thread_local", "b on side1", "resume",
         "replay a on side1", "replay b on side1",
     ]  # fmt: skip
+
+
+def test_a_replay_keeps_alive_what_its_stage_reads(cuda, worker):
+    class Tensor:
+        pass
+
+    def stage_reading(tensor):
+        return lambda: cuda.log.append(id(tensor))
+
+    tokens = Tensor()
+    (replay,) = compiling.warmed(worker, "reduce-overhead", [stage_reading(tokens)])
+    tokens = weakref.ref(tokens)
+
+    assert tokens() is not None
+    del replay
+    assert tokens() is None
 
 
 def test_the_default_mode_captures_nothing(cuda, worker):

@@ -7,8 +7,8 @@ captures during a later call, which here would be a step, beside running sibling
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import gpuwatch
@@ -37,7 +37,7 @@ def captured(device: str, stages: Sequence[Callable[[], Any]]) -> list[Callable[
             graph = cuda.CUDAGraph()
             with cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
                 result = stage()
-            replays.append(functools.partial(_replay, graph, result))
+            replays.append(_Replay(graph, result, stage))
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
@@ -50,6 +50,13 @@ def captured(device: str, stages: Sequence[Callable[[], Any]]) -> list[Callable[
     return replays
 
 
-def _replay(graph: Any, result: Any) -> Any:
-    graph.replay()
-    return result
+@dataclass(frozen=True)
+class _Replay:
+    graph: Any
+    result: Any
+    # A graph has only addresses. Without the stage, its inputs, caches and weights would be freed.
+    stage: Callable[[], Any]
+
+    def __call__(self) -> Any:
+        self.graph.replay()
+        return self.result
