@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import re
 import sys
 import tempfile
 import types
@@ -32,6 +33,7 @@ FAMILIES = {
     "bloom": {},
     "opt": {"ffn_dim": 24, "word_embed_proj_dim": 8},
 }
+GLUE = re.compile("wpe|embed_positions|project_")  # matrices that every rank holds whole
 
 
 def config_of(family, **changes):
@@ -231,7 +233,7 @@ def as_rank(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     tokens = torch.arange(3, 51, 4).view(2, 6)
-    for family in ("llama", "gemma2", "phi3", "gpt2", "bloom"):
+    for family in FAMILIES:
         torch.manual_seed(0)
         with built(config_of(family)) as (one, _), built(config_of(family), split) as (two, _):
             pairs = list(zip(one.model.named_parameters(), two.model.parameters(), strict=True))
@@ -243,10 +245,10 @@ def as_rank(rank, store):
             torch.testing.assert_close(results[1].logits, results[0].logits, **close)
             for (name, whole), own in pairs:
                 torch.testing.assert_close(own.grad, share_of(whole.grad, own, name, rank), **close)
-            matrices = [(w, o) for (name, w), o in pairs if w.dim() == 2 and "wpe" not in name]
+            matrices = [(w, o) for (name, w), o in pairs if w.dim() == 2 and not GLUE.search(name)]
             assert all(own.numel() < 0.52 * whole.numel() for whole, own in matrices)
     for config, why in (
-        (config_of("opt"), "no tensor-parallel plan"),
+        (config_of("gpt_bigcode"), "no tensor-parallel plan"),
         (config_of("llama", num_key_value_heads=1), "key-value heads, of which it has 1"),
     ):
         with pytest.raises(gpuwatch.UsageError, match=why):

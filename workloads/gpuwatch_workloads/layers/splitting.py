@@ -30,7 +30,18 @@ _PLANS = {
         "self_attention.query_key_value": _BY_OUTPUT, "self_attention.dense": _BY_INPUT,
         "mlp.dense_h_to_4h": _BY_OUTPUT, "mlp.dense_4h_to_h": _BY_INPUT,
     },
+    "opt": {
+        "self_attn.q_proj": _BY_OUTPUT, "self_attn.k_proj": _BY_OUTPUT,
+        "self_attn.v_proj": _BY_OUTPUT, "self_attn.out_proj": _BY_INPUT,
+        "fc1": _BY_OUTPUT, "fc2": _BY_INPUT,
+    },
 }  # fmt: skip
+# Their attention keeps a count of its heads, or their width, where the others ask its matrices.
+_HEAD_COUNTS = {
+    "gpt2": ("attn", "split_size"),
+    "bloom": ("self_attention", "num_heads"),
+    "opt": ("self_attn", "num_heads"),
+}
 
 
 def split(skeleton: Skeleton) -> None:
@@ -51,12 +62,13 @@ def split(skeleton: Skeleton) -> None:
             if style != _WHOLE:
                 _split_linear(modules[name], style, ranks)
         # Once for all the projections of an attention or an MLP, as they share their input.
-        for parent in {name.rpartition(".")[0] for name in styles if styles[name] == _BY_OUTPUT}:
-            modules[parent].register_forward_pre_hook(_entering, with_kwargs=True)
-        if config.model_type == "gpt2":
-            modules["attn"].split_size //= ranks
-        elif config.model_type == "bloom":
-            modules["self_attention"].num_heads //= ranks
+        # Never for the block itself, whose input also feeds the residual.
+        firsts = (name for name, style in styles.items() if style == _BY_OUTPUT)
+        for entrance in {name.rpartition(".")[0] or name for name in firsts}:
+            modules[entrance].register_forward_pre_hook(_entering, with_kwargs=True)
+        if config.model_type in _HEAD_COUNTS:
+            attention, count = _HEAD_COUNTS[config.model_type]
+            setattr(modules[attention], count, getattr(modules[attention], count) // ranks)
     _split_vocabulary(skeleton, ranks)
 
 
