@@ -29,6 +29,7 @@ def test_the_driver(report, outcome, words):
     ("facts", "visible", "report", "outcome", "words"),
     [
         (TORCH, "0", GpuReport(), "ok", "sees no CUDA device"),
+        (TORCH | {"cuda_built": False}, "0", GpuReport(), "ok", "sees no CUDA device"),
         (TORCH, "0", ONE_CARD, "failed", "too old"),
         (TORCH, "", ONE_CARD, "warning", "CUDA_VISIBLE_DEVICES=''"),
         (TORCH | {"cuda_built": False}, "0", ONE_CARD, "warning", "without CUDA"),
