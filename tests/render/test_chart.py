@@ -87,6 +87,18 @@ def test_series_are_drawn_in_steps_only_where_their_units_differ():
     assert throughput_unit(both) == "steps/s"
 
 
+def test_a_failed_point_is_drawn_at_what_it_measured_and_never_at_zero():
+    points = (
+        Point(workers=1, items_per_s=100.0),
+        Point(workers=2, status="failed", items_per_s=400.0),
+        Point(workers=4, status="failed"),
+    )
+    chart = throughput_chart([series_of({}, points=points)])
+    assert [(each.y, each.symbol) for each in chart.markers] == [(100, "●"), (400, "×")]
+    assert chart.top >= 400
+    assert chart.marks == ((4, "failed"),)
+
+
 def test_a_chart_drawn_before_leaves_nothing_on_the_next():
     def chart(y, markers=()):
         return Chart(AXIS, 10, (Trace(((0, y), (10, y)), "good"),), markers)

@@ -149,3 +149,9 @@ def test_in_a_browser_it_fits_a_phone_and_follows_the_theme():
         assert json.loads(re.search("<title>(.*?)</title>", seen)[1]) == {
             "width": 360, "charts": 7, "ink": ink,
         }  # fmt: skip
+
+
+def test_a_point_that_failed_late_is_told_from_one_that_measured_nothing():
+    series = line_of(steady(1, 100), steady(2, 200, status="failed", error="late"), failed(4))
+    legend = Page(record_sweep("s", series)).part("Throughput")
+    assert re.search("✕ ?failed after a time ?┊ ?failed", legend)

@@ -37,7 +37,7 @@ def by_workers(
     dotted: Reading | None = None,
 ) -> Chart:
     """One reading of each point, and perhaps a second as a dotted line."""
-    traces, markers, values = [], [], [0.0]
+    traces, markers, values, failures = [], [], [0.0], set()
     for series in _current_last(all_series, now):
         ink = series_ink(series.series)
         measured = [point for point in series.points if point.status != "failed"]
@@ -46,14 +46,19 @@ def by_workers(
             traces.append(Trace(tuple(path), ink, "line" if read is reading else "dotted"))
             values += (y for _, y in path)
         for point in series.points:
-            if point.status == "failed":
-                markers.append(Marker(point.workers, 0, "×", "bad bold"))
-            elif (value := reading(point)) is not None:
+            if (value := reading(point)) is None:
+                if point.status == "failed":  # an upright line, since no height would be true
+                    failures.add(point.workers)
+            elif point.status == "failed":
+                markers.append(Marker(point.workers, value, "×", "bad bold"))
+                values.append(value)
+            else:
                 shape = symbol(series, hollow=point.status != "ok")
                 markers.append(Marker(point.workers, value, shape, ink))
     counts = [point.workers for series in all_series for point in series.points]
     x_axis = workers_axis([*counts, *([now.workers] if now and now.workers else [])])
-    return Chart(x_axis, max(values) * _HEADROOM, tuple(traces), tuple(markers))
+    marks = tuple((count, "failed") for count in sorted(failures, reverse=True))
+    return Chart(x_axis, max(values) * _HEADROOM, tuple(traces), tuple(markers), marks)
 
 
 def units_differ(all_series: Sequence[Series]) -> bool:

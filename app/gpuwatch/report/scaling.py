@@ -46,7 +46,14 @@ def throughput_chart(shown: Sequence[Shown]) -> Chart:
             reach = max(reach, highs.max())
         _trace(axes, each, points, rates)
         highest = max([highest, *rates])
-    keys = [*(each.key for each in shown), *_mark_failures(axes, shown)]
+    failures = [
+        (point.workers, point.steps_per_s if in_steps else point.items_per_s)
+        for series in all_series
+        for point in series.points
+        if point.status == "failed"
+    ]
+    highest = max([highest, *(rate for _, rate in failures if rate)])
+    keys = [*(each.key for each in shown), *_mark_failures(axes, failures)]
     first = next(each for each in shown if _measured(each))
     if not has_fixed_rate(first.series):  # more workers would bring no more arrivals
         base = _measured(first)[0]
@@ -133,7 +140,14 @@ def _trace(axes: Axes, shown: Shown, points: Sequence[Point], values: Sequence[f
             axes.plot(point.workers, value, "o", color=ink, mfc="none", ms=16, clip_on=False)
 
 
-def _mark_failures(axes: Axes, shown: Sequence[Shown]) -> list[Key]:
-    counts = [p.workers for each in shown for p in each.series.points if p.status == "failed"]
-    axes.plot(counts, [0] * len(counts), "x", color=colour("bad"), mew=2, ms=7, clip_on=False)
-    return [Key("✕", "bad", "failed")] if counts else []
+def _mark_failures(axes: Axes, failures: Sequence[tuple[int, float | None]]) -> list[Key]:
+    """At the rate that was measured first. With none, no height would be true."""
+    keys = {}
+    for count, rate in failures:
+        if rate is None:
+            axes.axvline(count, color=colour("bad"), linewidth=1, dashes=(3, 3), zorder=1)
+            keys["┊"] = "failed"
+        else:
+            axes.plot(count, rate, "x", color=colour("bad"), mew=2, ms=7, clip_on=False)
+            keys["✕"] = "failed after a time"
+    return [Key(symbol, "bad", text) for symbol, text in keys.items()]
