@@ -74,6 +74,12 @@ def test_it_says_when_the_noise_is_unknown_or_could_hide_much(capfd):
     [
         ([line_of(steady(1, 9), mode="rank")], "5%", "The nearest differ in mode: thread → rank"),
         ([line_of(steady(8, 9))], "5%", "Sweep again with -w 1,2,3"),
+        (
+            [line_of(steady(1, 9), workload="gemma", params={"batch": 1})],
+            "5%",
+            "differ in workload: serve.py:reply → gemma. Repeat",
+        ),
+        ([], "0.3", "could mean 0.3% or 30%"),
         ([], "5%", "other has no points"),
         *(([], limit, "Write a percentage") for limit in ("0.05", "-5%", "nan", "five", "")),
     ],

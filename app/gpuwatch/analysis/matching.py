@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from gpuwatch.analysis.answer import throughput
@@ -52,6 +53,14 @@ def differing_settings(old: Series, new: Series) -> list[Difference]:
     ]
 
 
+def nearest_difference(old: Sequence[Series], new: Sequence[Series]) -> list[Difference]:
+    """Between the two series that are most alike. Two workloads' other settings say nothing."""
+    pairs = [pair for pair in product(old, new) if _same_workload(*pair)]
+    if not pairs:
+        return [("workload", old[0].workload, new[0].workload)]
+    return min((differing_settings(*pair) for pair in pairs), key=len)
+
+
 def _flat(series: Series) -> dict[str, Any]:
     settings = {name: getattr(series, name) for name in (*SETTING_NAMES, "unit")}
     params = settings.pop("params") or {}
@@ -72,7 +81,7 @@ def _same_experiment(old: Series, new: Series) -> bool:
     # A workload that failed to load has only the texts that were typed, and no unit.
     both_ran = all(any(map(throughput, each.points)) for each in (old, new))
     return (
-        _file_name(old.workload) == _file_name(new.workload)
+        _same_workload(old, new)
         and all(getattr(old, name) == getattr(new, name) for name in _EXPERIMENT)
         and all(_same_value(before[name], after[name]) for name in before.keys() & after.keys())
         and (old.unit == new.unit or not both_ran)
@@ -85,5 +94,6 @@ def _same_value(old: object, new: object) -> bool:
     return str(old).lower().removesuffix(".0") == str(new).lower().removesuffix(".0")
 
 
-def _file_name(workload: str | None) -> str:
-    return (workload or "").rpartition("/")[2]
+def _same_workload(old: Series, new: Series) -> bool:
+    before, after = ((each.workload or "").rpartition("/")[2] for each in (old, new))
+    return before == after

@@ -6,7 +6,6 @@ import json
 import re
 import sys
 from dataclasses import asdict
-from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -53,10 +52,14 @@ def compare(
 
 def _parse_percent(text: str) -> float:
     number = re.fullmatch(r"\s*([0-9]{1,6}(?:\.[0-9]*)?|\.[0-9]+)\s*(%?)\s*", text)
-    # A bare 0.05 may well mean 5%.
-    if not number or (0 < float(number[1]) < 1 and not number[2]):
+    if not number:
         raise UsageError(f"--fail-over: cannot read '{text}'. Write a percentage, like 5% or 0.5%.")
-    return float(number[1])
+    if 0 < (value := float(number[1])) < 1 and not number[2]:
+        raise UsageError(
+            f"--fail-over: '{text}' could mean {value:g}% or {100 * value:g}%. "
+            "Write a percentage with its sign."
+        )
+    return value
 
 
 def _read(name: str) -> Side:
@@ -72,14 +75,13 @@ def _read(name: str) -> Side:
 
 
 def _why_not(found: Differences) -> str:
-    from gpuwatch.analysis.matching import differing_settings
+    from gpuwatch.analysis.matching import nearest_difference
     from gpuwatch.render.differences import described
 
     if found.matches.pairs:
         counts = ",".join(str(point.workers) for point in found.matches.pairs[0][0].points)
         return f"the sessions have no worker count in common. Sweep again with -w {counts}."
-    pairs = product(found.matches.only_old, found.matches.only_new)
-    nearest = min((differing_settings(*pair) for pair in pairs), key=len)
+    nearest = nearest_difference(found.matches.only_old, found.matches.only_new)
     return (
         f"no series has the same settings in both. The nearest differ in {described(nearest)}. "
         "Repeat the same sweep, or see both together with `gpuwatch report`."
