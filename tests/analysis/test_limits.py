@@ -290,3 +290,24 @@ def test_ranks_that_each_do_the_whole_step_are_not_taken_for_slow_memory(largest
     }
     limit = judge(replicated, mode="rank")
     assert (limit.kind, limit.advice[:22]) == ("unknown", "Split more of the step")
+
+
+@pytest.mark.parametrize(
+    "evidence", [queueing("gil", (63, 64)), {1: step(1, work=10), 4: step(4, work=10, core=30)}]
+)
+def test_ranks_are_never_called_workers(evidence):
+    limit = judge(evidence, mode="rank", intra_op=8)
+    assert "ranks" in limit.evidence
+    assert "worker" not in limit.evidence + limit.advice
+
+
+def test_a_full_cluster_is_no_failure_to_look_into():
+    error = "1 worker did not start: the cluster has no room for 1 CPU."
+    points = (Point(workers=1, items_per_s=9.0), Point(workers=2, status="failed", error=error))
+    advice = name_limit(Series(series=1, mode="process", points=points), {}).advice
+    assert advice.startswith("The cluster has no room for 2 processes: add a node")
+
+
+def test_a_foreign_tables_mode_is_not_taken_for_a_noun():
+    points = (Point(workers=1, items_per_s=9.0), Point(workers=2, items_per_s=18.0))
+    assert name_limit(Series(series=1, mode="fast", points=points), {}).advice == "Try 4 workers."

@@ -52,6 +52,13 @@ def test_a_win_says_by_how_much():
     )
 
 
+def test_ranks_are_counted_as_ranks():
+    ranks = answered((1, 100), (2, 160), number=2, mode="rank")
+    assert plain(comparison([answered((1, 100)), ranks])) == (
+        "rank (2 ranks) wins: 1.60× the throughput of thread (1 worker)."
+    )
+
+
 def test_close_series_tie():
     assert against_threads((1, 102)) == (
         "A tie: process (1 worker) and thread (1 worker) cannot be told apart."

@@ -19,7 +19,7 @@ _SMALLEST_RATIO = 1.25
 
 def name_limit(series: Series, evidence: Mapping[int, Evidence]) -> Limit:
     """The limit of `series`, from the evidence of its points by worker count."""
-    limit = _from_measured_points(series, evidence)
+    limit = verdicts.in_own_terms(series, _from_measured_points(series, evidence))
     largest = max((point.workers for point in series.points if throughput(point)), default=0)
     failed = [each for each in series.points if each.status == "failed" and each.workers > largest]
     if failed and limit.kind in ("none", "unknown"):

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpuwatch.analysis.added_time import Cause, Growth, Observed
+from gpuwatch.analysis.nouns import worker_noun, workers_of
 from gpuwatch.figures import counted, figure, percent
+from gpuwatch.records.cluster import NO_ROOM
 from gpuwatch.records.results import Limit, LimitKind, Point, Series
 
 _QUIETER = "Measure again on a quieter machine."
@@ -23,9 +25,8 @@ _CAUSES: dict[Cause, str] = {
 
 def still_scaling(series: Series, before: Point, after: Point, seen: Observed | None) -> Limit:
     ratio = (after.items_per_s or 0.0) / (before.items_per_s or 1.0)
-    evidence = (
-        f"{_count(series, after.workers)} give {_times(ratio)} the throughput of {before.workers}"
-    )
+    count = workers_of(series, after.workers)
+    evidence = f"{count} give {_times(ratio)} the throughput of {before.workers}"
     cores = seen.evidence.machine.cores if seen and not seen.evidence.on_gpu else None
     if seen and cores and seen.used_cores >= 0.9 * cores:
         evidence += f", but now fill {counted(cores, 'core')}"
@@ -33,12 +34,14 @@ def still_scaling(series: Series, before: Point, after: Point, seen: Observed | 
         evidence += _foreign(seen)
     if seen and seen.crowded:
         return _limit("none", evidence, _QUIETER)
-    return _limit("none", evidence, f"Try {_count(series, 2 * after.workers)}.")
+    return _limit("none", evidence, f"Try {workers_of(series, 2 * after.workers)}.")
 
 
 def gil(series: Series, growth: Growth) -> Limit:
     top = growth.top
-    evidence = f"{_count(series, top.workers)} wait for it {_share(top.shares['gil'])} of the time"
+    evidence = (
+        f"{workers_of(series, top.workers)} wait for it {_share(top.shares['gil'])} of the time"
+    )
     if not top.crowded and growth.cpu_per_step_ratio >= 1.5 and top.switches_per_s > 1000:
         evidence += (
             f", and passing it around takes {_times(growth.cpu_per_step_ratio)} the CPU per step"
@@ -55,25 +58,26 @@ def gil_inferred(series: Series, growth: Growth) -> Limit:
 def lock(series: Series, growth: Growth) -> Limit:
     top = growth.top
     waited = _share(top.shares["lock"])
-    evidence = f"{_count(series, top.workers)} wait on a lock or queue {waited} of the time"
+    evidence = f"{workers_of(series, top.workers)} wait on a lock or queue {waited} of the time"
     advice = "Hold the lock for less of the step, or give each worker its own resource."
     return _limit("lock", evidence + _foreign(top), advice)
 
 
 def communication(series: Series, top: Observed) -> Limit:
     waited = _share(top.shares["communication"])
-    evidence = f"{_count(series, top.workers)} spend {waited} of the time in collectives"
+    evidence = f"{workers_of(series, top.workers)} spend {waited} of the time in collectives"
     advice = "Give each rank more work per collective: a larger batch, or fewer ranks."
     if (rank := top.point.straggler_rank) is not None:
-        evidence = f"{_count(series, top.workers)} wait {waited} of the time, for rank {rank}"
+        evidence = f"{workers_of(series, top.workers)} wait {waited} of the time, for rank {rank}"
         advice = f"Find what slows rank {rank}, or share the work out evenly."
     return _limit("communication", evidence + _foreign(top), advice)
 
 
 def undivided(series: Series, growth: Growth) -> Limit:
+    count, cost = workers_of(series, growth.top.workers), _times(1 / growth.efficiency)
     evidence = (
-        f"{_count(series, growth.top.workers)} together spend {_times(1 / growth.efficiency)} the "
-        f"time on an item that {growth.base.workers} did, and not in collectives"
+        f"{count} together spend {cost} the time on an item that {growth.base.workers} did, "
+        "and not in collectives"
     )
     advice = "Split more of the step between the ranks, and count the whole group's items."
     return _limit("unknown", evidence + _foreign(growth.top), advice)
@@ -81,7 +85,7 @@ def undivided(series: Series, growth: Growth) -> Limit:
 
 def full_cores(series: Series, top: Observed, cores: int) -> Limit:
     used = figure(min(top.used_cores, cores))
-    evidence = f"{_count(series, top.workers)} use {used} of {counted(cores, 'core')}"
+    evidence = f"{workers_of(series, top.workers)} use {used} of {counted(cores, 'core')}"
     if top.split.core >= 0.05:
         evidence += f" and wait for one {_share(top.split.core)} of the time"
     return _limit(
@@ -90,7 +94,9 @@ def full_cores(series: Series, top: Observed, cores: int) -> Limit:
 
 
 def core_queue(series: Series, top: Observed) -> Limit:
-    evidence = f"{_count(series, top.workers)} wait for a core {_share(top.split.core)} of the time"
+    evidence = (
+        f"{workers_of(series, top.workers)} wait for a core {_share(top.split.core)} of the time"
+    )
     evidence += f" while using {figure(top.used_cores)} cores"
     return _limit("cpu", evidence, "Give the workers more cores: check their affinity and quota.")
 
@@ -122,14 +128,16 @@ def other_programs(top: Observed, kind: LimitKind = "cpu") -> Limit:
 
 
 def memory(series: Series, growth: Growth) -> Limit:
-    cost, count = _times(growth.cpu_per_step_ratio), _count(series, growth.top.workers)
+    cost, count = _times(growth.cpu_per_step_ratio), workers_of(series, growth.top.workers)
     evidence = f"a step takes {cost} the CPU time with {count} as with {growth.base.workers}"
     advice = "Move less data per step (smaller dtype, larger batch): cores share caches and memory."
     return _limit("memory", evidence, advice)
 
 
 def gpu(series: Series, top: Observed) -> Limit:
-    evidence = f"{_count(series, top.workers)} wait for it {_share(top.split.device)} of the time"
+    evidence = (
+        f"{workers_of(series, top.workers)} wait for it {_share(top.split.device)} of the time"
+    )
     if top.point.gpu_util_pct is not None:
         evidence += f", and it is {percent(top.point.gpu_util_pct)} busy"
     if series.mode == "process":
@@ -195,7 +203,19 @@ def too_few_counts() -> Limit:
 
 def before_failure(series: Series, limit: Limit, failed: Point) -> Limit:
     """More workers are no advice where more have failed."""
-    return replace(limit, advice=f"Find out why {_count(series, failed.workers)} failed.")
+    count = workers_of(series, failed.workers)
+    if NO_ROOM in (failed.error or ""):
+        remedy = "add a node, or lower --ray-cpus or --ray-gpus"
+        return replace(limit, advice=f"The cluster has no room for {count}: {remedy}.")
+    return replace(limit, advice=f"Find out why {count} failed.")
+
+
+def in_own_terms(series: Series, limit: Limit) -> Limit:
+    """The verdicts that hold for any mode speak of workers."""
+    evidence, advice = (
+        text.replace("worker", worker_noun(series)) for text in (limit.evidence, limit.advice)
+    )
+    return replace(limit, evidence=evidence, advice=advice)
 
 
 def counts_too_close(first: Point, last: Point) -> Limit:
@@ -213,7 +233,7 @@ def waiting_for_the_round() -> Limit:
 
 
 def keeping_up(series: Series, point: Point) -> Limit:
-    evidence = f"from {_count(series, point.workers)} up, the arrival rate sets the throughput"
+    evidence = f"from {workers_of(series, point.workers)} up, the arrival rate sets the throughput"
     return _limit("unknown", evidence, _USE_LOOP)
 
 
@@ -229,10 +249,6 @@ def _gil_advice(series: Series) -> str:
 
 def _foreign(seen: Observed) -> str:
     return f"; other programs take {seen.foreign_cores:.1f} cores" if seen.crowded else ""
-
-
-def _count(series: Series, workers: int) -> str:
-    return counted(workers, series.mode or "worker")
 
 
 def _share(share: float) -> str:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from gpuwatch.analysis.answer import has_fixed_rate, rank_series, throughput
+from gpuwatch.analysis.nouns import workers_of
 from gpuwatch.figures import UNKNOWN, clock, figure
 from gpuwatch.records.results import Series
 from gpuwatch.render.columns import Column, lay_out
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import short_workload
-from gpuwatch.render.sentences import workers_of
+from gpuwatch.render.sentences import LIMIT_WORDS
 from gpuwatch.store.listing import Listed, State
 from gpuwatch.store.overview import Overview
 
@@ -23,10 +24,8 @@ _STATE_REMARKS = {
     "damaged": " The file is damaged, so this may not be its last answer.",
 }
 _LIMITS = {
-    "gil": "limited by the GIL", "cpu": "limited by the CPU", "gpu": "limited by the GPU",
-    "memory": "limited by memory speed", "lock": "limited by a lock", "throttle": "throttled",
-    "communication": "limited by communication", "none": "still scaling",
-}  # fmt: skip
+    kind: words[0].lower() + words[1:] for kind, words in LIMIT_WORDS.items() if kind != "unknown"
+}
 _ROOM_FOR_NAMES = 140
 
 

@@ -23,6 +23,7 @@ from gpuwatch.cluster.joining import join
 from gpuwatch.cluster.node_line import NodeLine
 from gpuwatch.engine.frames import Frame, HostOrder, Unpacker, pack
 from gpuwatch.errors import UsageError
+from gpuwatch.records.cluster import NO_ROOM
 
 _NO_ROOM_AFTER_S = 2.0
 _GOLDEN_RATIO = 0.618  # its multiples spread evenly, however many there are
@@ -116,7 +117,7 @@ class Gateway:
             if ray.util.placement_group_table(group)["state"] == "PENDING":
                 each = " and ".join(f"{amount:g} {kind}" for kind, amount in bundle.items())
                 times = f"{len(keys)} × " * (len(keys) > 1)
-                await self._send("waiting", keys, f"the cluster has no room for {times}{each}")
+                await self._send("waiting", keys, f"{NO_ROOM} for {times}{each}")
                 await ready
                 await self._send("waiting", keys, None)
         booking.claims = [

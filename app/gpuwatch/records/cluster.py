@@ -8,6 +8,8 @@ from typing import Any
 from gpuwatch.records.evidence import MachineUsage, ThreadUsage
 from gpuwatch.records.readings import GpuReport, MachineReading
 
+NO_ROOM = "the cluster has no room"  # a point's error tells this cause by these words
+
 
 @dataclass(frozen=True)
 class RingCopy:

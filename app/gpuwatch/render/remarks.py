@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from gpuwatch.analysis.nouns import worker_noun, workers_of
 from gpuwatch.figures import counted, duration, figure, memory, with_unit
 from gpuwatch.records.results import Point, Series
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import short_workload
 from gpuwatch.render.phases import phase_split
-from gpuwatch.render.sentences import workers_of
 
 _BAR_WIDTH = 20
 _MEMORY_WORTH_NAMING_MIB = 1.0
@@ -25,7 +25,7 @@ def remarks(series: Series) -> list[Line]:
         _background(series, point),
         _memory(series, measured[-1]),
         _compiling(series),
-        _disturbances(measured),
+        _disturbances(series, measured),
     ]
     return [line for line in lines if line]
 
@@ -92,10 +92,10 @@ def _compiling(series: Series) -> Line:
     return _labelled("Compiling", f"{duration(1000 * series.compile_s)}, which is in no point.")
 
 
-def _disturbances(points: list[Point]) -> Line:
+def _disturbances(series: Series, points: list[Point]) -> Line:
     def counts(flagged: list[Point]) -> str:
         *others, last = (point.workers for point in flagged)
-        return "".join(f"{each}, " for each in others) + counted(last, "worker")
+        return "".join(f"{each}, " for each in others) + counted(last, worker_noun(series))
 
     sentences = []
     if flagged := [point for point in points if point.crowded]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpuwatch.analysis.answer import has_fixed_rate, latency_for_limit, rank_series, throughput
+from gpuwatch.analysis.nouns import worker_noun, workers_of
 from gpuwatch.figures import counted, duration, figure
 from gpuwatch.records.results import Series
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import series_names
 
 _NO_P99 = " (by its slowest step: a p99 takes 100 steps, so measure for longer)"
-_LIMIT_WORDS = {
+LIMIT_WORDS = {
     "gil": "Limited by the GIL",
     "cpu": "Limited by the CPU",
     "memory": "Limited by memory speed",
@@ -24,16 +25,13 @@ _LIMIT_WORDS = {
 }
 
 
-def workers_of(series: Series, count: int) -> str:
-    return counted(count, series.mode if series.mode in ("thread", "process", "rank") else "worker")
-
-
 def answer(series: Series, max_p99_ms: float | None) -> Line:
     measured = [point for point in series.points if throughput(point) > 0]
     if not measured and any(point.steps and not point.error for point in series.points):
         return (Span("Its steps got no items done. Set worker.items_per_step above 0.", "bad"),)
     if not measured and any(point.steps for point in series.points):
-        return (Span("No count is recommended: at each, a worker failed after a time.", "bad"),)
+        why = f"at each, a {worker_noun(series)} failed after a time"
+        return (Span(f"No count is recommended: {why}.", "bad"),)
     if not measured:
         return (Span("Nothing was measured.", "bad"),)
     best = _best(series, max_p99_ms)
@@ -42,7 +40,7 @@ def answer(series: Series, max_p99_ms: float | None) -> Line:
     limit = series.limit
     return (
         *best,
-        Span(f" {_LIMIT_WORDS[limit.kind]}: ", "text bold"),
+        Span(f" {LIMIT_WORDS[limit.kind]}: ", "text bold"),
         Span(clean(f"{limit.evidence} ")),
         Span(clean(limit.advice), "accent"),
     )
@@ -97,19 +95,23 @@ def comparison(all_series: Sequence[Series]) -> Line:
         return (Span("The series count different units, so none is called the winner.", "muted"),)
     if ranking.winner is None or ranking.winner_workers is None:
         return ()
-    first = f"{names[ranking.winner.series]} ({counted(ranking.winner_workers, 'worker')})"
+
+    def named(series: Series, count: int) -> str:
+        return f"{names[series.series]} ({counted(count, worker_noun(series))})"
+
+    first = named(ranking.winner, ranking.winner_workers)
     if ranking.runner_up is None or ranking.runner_up_workers is None:
         return (
             Span(f"{first} wins", "good bold"),
             Span(": no other series has a count to recommend."),
         )
-    second = f"{names[ranking.runner_up.series]} ({counted(ranking.runner_up_workers, 'worker')})"
+    second = named(ranking.runner_up, ranking.runner_up_workers)
     if ranking.tie:
         return (Span("A tie", "text bold"), Span(f": {first} and {second} cannot be told apart."))
     margin = {
         "throughput": f"{ranking.ratio:.2f}× the throughput of {second}",
         "p99": f"its p99 is {ranking.ratio:.2f}× lower than that of {second}",
-        "workers": f"it keeps up with fewer workers than {second}",
+        "workers": f"it keeps up with fewer {worker_noun(ranking.winner)}s than {second}",
     }[ranking.by or "throughput"]
     doubt = _doubt(ranking.winner, ranking.runner_up)
     return (Span(f"{first} wins", "good bold"), Span(f": {margin}"), *doubt, Span("."))

@@ -11,6 +11,7 @@ import jinja2
 
 from gpuwatch.analysis.answer import has_fixed_rate, throughput
 from gpuwatch.analysis.compare import compare
+from gpuwatch.analysis.nouns import worker_noun
 from gpuwatch.figures import clock, counted
 from gpuwatch.records.results import Series
 from gpuwatch.render import differences, sentences
@@ -100,7 +101,8 @@ def _answer(shown: Shown) -> _Answer:
     headline = sentences.answer(replace(series, limit=None), max_p99_ms)
     reason = sentences.answer(series, max_p99_ms)[len(headline) :]
     failures = {point.error: point.workers for point in reversed(series.points) if point.error}
-    errors = [f"At {counted(n, 'worker')}: {clean(error)}" for error, n in failures.items()]
+    noun = worker_noun(series)
+    errors = [f"At {counted(count, noun)}: {clean(error)}" for error, count in failures.items()]
     # The phases have a chart here, so they need no bar made of characters.
     points = tuple(replace(point, phases_ms=None) for point in series.points)
     details = [*remarks(replace(series, points=points)), sentences.fitted_curve(series)]

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from rich.cells import cell_len, set_cell_size
 
 from gpuwatch.analysis.answer import throughput
+from gpuwatch.analysis.nouns import worker_noun
 from gpuwatch.figures import counted
 from gpuwatch.records.results import Point
 from gpuwatch.report import svg
@@ -56,7 +57,7 @@ def rows_figure(
     drawing = svg.new_figure(width_pt, (bottom - top) * row_pt + 46)
     axes = svg.add_axes(drawing, left=84, top=2, right=14)
     axes.set_ylim(bottom, top)
-    labels = [counted(row.point.workers, "worker") for row in rows]
+    labels = [counted(row.point.workers, worker_noun(row.shown.series)) for row in rows]
     axes.set_yticks([row.y for row in rows], labels)
     axes.set_xlabel(x_label)
     axes.grid(axis="x")
