@@ -10,6 +10,10 @@ YEAR_NS = 365 * 86_400 * 10**9
 LEAST_NS = [0, 39_999, 40_000, 400_000, 4_000_000, 10**11]
 
 
+def packed_and_back(steps):
+    return unpack(pack({1: steps})[1])
+
+
 @st.composite
 def any_steps(draw):
     count = draw(st.integers(1, 12))
@@ -29,7 +33,7 @@ def any_steps(draw):
 @settings(derandomize=True, deadline=None, database=None, max_examples=60)
 @given(any_steps())
 def test_steps_come_back_with_their_times_within_a_fortieth_of_a_percent(steps):
-    back = unpack(pack(steps))
+    back = packed_and_back(steps)
     assert back.count == steps.count
     for name in ("ordinal", "items", "warm"):
         assert getattr(back, name).tolist() == getattr(steps, name).tolist()
@@ -43,12 +47,22 @@ def test_steps_come_back_with_their_times_within_a_fortieth_of_a_percent(steps):
 
 
 def test_short_steps_are_exact_and_an_unknown_duration_is_not_zero():
-    back = unpack(pack(steps_taking([123, 457, 999_999], device_ns=[0, UNKNOWN_NS, 7])))
+    back = packed_and_back(steps_taking([123, 457, 999_999], device_ns=[0, UNKNOWN_NS, 7]))
     assert back.end_ns.tolist() == [123, 580, 1_000_579]
     assert back.durations["device_ns"].tolist() == [0, UNKNOWN_NS, 7]
 
 
 def test_a_sample_keeps_the_count_and_says_which_steps_it_holds():
-    back = unpack(pack(steps_taking(range(1, 1001)).sample(50)))
+    back = packed_and_back(steps_taking(range(1, 1001)).sample(50))
     assert (back.count, len(back), back.sampled, back.total_items) == (1000, 50, True, 1000)
     assert (back.end_ns - back.start_ns == back.ordinal + 1).all()
+
+
+def test_workers_packed_together_get_the_blocks_that_they_would_alone():
+    chance = np.random.default_rng(0)
+    by_worker = {}
+    for worker in range(40):
+        took = chance.integers(1, 9, chance.choice([3, 4, 2000])) * 10 ** chance.integers(1, 9)
+        phases = {"a": took // 3, "b": took - took // 3} if worker % 3 else {}
+        by_worker[worker] = steps_taking(took, **phases)
+    assert list(pack(by_worker).items()) == [(w, pack({w: s})[w]) for w, s in by_worker.items()]

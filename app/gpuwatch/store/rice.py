@@ -9,8 +9,9 @@ import zlib
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpuwatch.records.steps import Ints
+from gpuwatch.records.steps import Floats, Ints
 
 MARK = b"R"  # zlib never starts with it
 _FROM_ZERO = 2  # the first columns, whose first values count from the session's start
@@ -20,29 +21,36 @@ _BITS = np.arange(64, dtype=np.uint64)
 _WEIGHTS = np.uint64(1) << _BITS
 
 
-def encode(columns: Ints) -> bytes:
-    kept = columns.shape[1]
-    header = columns[:_FROM_ZERO, 0].tolist()
-    lows, highs = [], []
-    constant = (columns[:, 1:] == columns[:, -1:]).all(axis=1).tolist()
-    for at in range(len(columns)):
-        if constant[at] and (at < _FROM_ZERO or columns[at, 0] == columns[at, -1]):
-            header += [0, int(columns[at, -1]), -1]
-            continue
-        basis, centre, offsets = _least_offsets(columns, at)
-        if not offsets.any():
-            header += [basis, centre, -1]
-            continue
-        folded = ((offsets << 1) ^ (offsets >> 63)).view(np.uint64)
-        width = min(63, max(0, int(folded.sum(dtype=float) / kept).bit_length() - 1))
-        header += [basis, centre, width]
-        lows.append((folded[:, None] >> _BITS[:width] & _WEIGHTS[0]).astype(np.uint8).ravel())
-        highs.append((folded >> _BITS[width]).astype(np.int64))
-    ends = np.cumsum(np.concatenate([*highs, [0]]) + 1)
-    unary = np.zeros(ends[-1], np.uint8)
-    unary[ends[:-1] - 1] = 1
-    body = b"".join(map(_varint, header)) + np.packbits(np.concatenate([*lows, unary])).tobytes()
-    return MARK + _check(body, kept) + body
+def encode(tables: Ints) -> list[bytes]:
+    """Each of several tables of one shape: numpy takes as long to start as to do a small one."""
+    kept = tables.shape[2]
+    bases, centres, offsets = _least_offsets(tables)
+    folded = ((offsets << 1) ^ (offsets >> 63)).view(np.uint64)
+    _, bit_lengths = np.frexp(folded.sum(axis=2, dtype=float) // kept)
+    widths = np.where(folded.any(axis=2), (bit_lengths - 1).clip(0, 63), -1)
+    plans = np.stack([bases, centres, widths], axis=2).reshape(len(tables), -1)
+    headers = np.hstack([tables[:, :_FROM_ZERO, 0], plans]).tolist()
+    bodies = (
+        b"".join(map(_varint, header)) + _bits(*rest)
+        for header, *rest in zip(headers, folded, widths.tolist(), strict=True)
+    )
+    return [MARK + _check(body, kept) + body for body in bodies]
+
+
+def _bits(folded: NDArray[np.uint64], widths: list[int]) -> bytes:
+    stored = [(folded[at], width) for at, width in enumerate(widths) if width >= 0]
+    if not stored:
+        return bytes(1)
+    lows = (
+        np.unpackbits(column.view(np.uint8).reshape(-1, 8), 1, width, "little").ravel()
+        for column, width in stored
+        if width
+    )
+    highs = np.concatenate([column >> _BITS[width] for column, width in stored])
+    ends = (highs.view(np.int64) + 1).cumsum()
+    unary = np.zeros(ends[-1] + 1, np.uint8)
+    unary[ends - 1] = 1
+    return np.packbits(np.concatenate([*lows, unary])).tobytes()
 
 
 def decode(packed: bytes, count: int, kept: int) -> Ints:
@@ -71,20 +79,34 @@ def decode(packed: bytes, count: int, kept: int) -> Ints:
 
 def _basis(columns: Ints, at: int, basis: int) -> Ints:
     """The last phase is nearly what the phases before it leave of the step."""
-    left: Ints = columns[_TOOK] - columns[at - basis + 1 : at].sum(axis=0)
+    left: Ints = columns[..., _TOOK, :] - columns[..., at - basis + 1 : at, :].sum(axis=-2)
     return left
 
 
-def _least_offsets(columns: Ints, at: int) -> tuple[int, int, Ints]:
-    """The basis that leaves least to store, the median against it, and the offsets from that."""
-    bases = range(1, at - _FIRST_NAMED + 2)
-    ways = np.array([columns[at], *(columns[at] - _basis(columns, at, each) for each in bases)])
-    centres = np.sort(ways)[:, (ways.shape[1] - 1) // 2]
-    offsets = ways - centres[:, None]
-    if at < _FROM_ZERO:
-        offsets[:, 0] = 0
-    best = int(np.abs(offsets.astype(float)).sum(axis=1).argmin()) if bases else 0
-    return best, int(centres[best]), offsets[best]
+def _least_offsets(tables: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each column the basis that leaves least to store, its median, and the offsets from it."""
+    values = tables.copy()
+    values[:, :_FROM_ZERO, 0] = values[:, :_FROM_ZERO, -1]  # those are in the header
+    centres, offsets = _around_median(values)
+    offsets[:, :_FROM_ZERO, 0] = 0
+    bases = np.zeros_like(centres)
+    for at in range(_FIRST_NAMED, tables.shape[1]):
+        for basis in range(1, at - _FIRST_NAMED + 2):
+            centre, offset = _around_median(tables[:, at] - _basis(tables, at, basis))
+            less = _size(offset) < _size(offsets[:, at])
+            bases[less, at] = basis
+            centres[less, at], offsets[less, at] = centre[less], offset[less]
+    return bases, centres, offsets
+
+
+def _around_median(values: Ints) -> tuple[Ints, Ints]:
+    centres = np.sort(values)[..., (values.shape[-1] - 1) // 2]
+    return centres, values - centres[..., None]
+
+
+def _size(offsets: Ints) -> Floats:
+    size: Floats = np.abs(offsets, dtype=float).sum(axis=-1)
+    return size
 
 
 def _check(body: bytes, kept: int) -> bytes:

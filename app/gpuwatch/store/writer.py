@@ -27,6 +27,7 @@ _OUR_OWN_WORDS = ("mode", "level")  # even if a weak password happens to be one
 _KIND_NAMES = {kind: name for name, kind in schema.EVENT_KINDS.items()}
 _WAIT_FOR_READERS_S = 600
 _PAGE_BYTES = 8192  # blocks of steps leave up to a fifth of a smaller page empty
+_CACHED_PAGES = 48  # it only appends, so a larger cache would fill with what is never read
 _PLAIN = {int, float, type(None), bytes, bool}
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -55,6 +56,7 @@ class SessionWriter:
         database = sqlite3.connect(self._path, timeout=_WAIT_FOR_READERS_S)
         database.execute("PRAGMA secure_delete = ON")  # a secret that is hidden late must be gone
         database.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
+        database.execute(f"PRAGMA cache_size = {_CACHED_PAGES}")
         database.executescript(
             f"PRAGMA synchronous = NORMAL; BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
             f"PRAGMA user_version = {schema.FORMAT}; {schema.TABLES} COMMIT;"
@@ -145,8 +147,8 @@ class SessionWriter:
             for name, share in vars(split).items() if split else ():
                 fields[f"{name}_permille"] = None if share is None else round(1000 * share)
             self._insert("worker_rows", key | fields)
-        for worker, steps in second.steps.items():
-            self._insert("step_blocks", key | {"worker": worker} | vars(pack(steps)))
+        for worker, block in pack(second.steps).items():
+            self._insert("step_blocks", key | {"worker": worker} | vars(block))
 
     def _write_node(
         self, key: dict[str, Any], name: str | None, machine: MachineReading, gpus: GpuReport
