@@ -92,21 +92,11 @@ def refreshed_mib(meter, host):
     return read
 
 
-def test_cpu_time_of_a_host_and_of_each_thread(meter, host):
+def test_cpu_time_of_a_host_covers_its_threads(meter, host):
     before = meter.cpu_seconds(host.pid)
-    first = int(host.do("in_thread(lambda: burn(0.1))"))
-    second = int(host.do("in_thread(lambda: burn(0.3))"))
+    host.do("in_thread(lambda: burn(0.1))")
+    host.do("in_thread(lambda: burn(0.3))")
     assert meter.cpu_seconds(host.pid) - before == pytest.approx(0.4, abs=0.05)
-    assert meter.thread_cpu_seconds(host.pid, first) == pytest.approx(0.1, abs=0.03)
-    assert meter.thread_cpu_seconds(host.pid, second) == pytest.approx(0.3, abs=0.03)
-    assert meter.thread_cpu_seconds(host.pid, os.getpid()) is None
-
-
-def test_thread_time_where_a_sandbox_denies_schedstat(meter, host, monkeypatch):
-    read = process_tree._read
-    monkeypatch.setattr(process_tree, "_read", lambda path: read(path.replace("sched", "denied")))
-    thread = int(host.do("in_thread(lambda: burn(0.2))"))
-    assert meter.thread_cpu_seconds(host.pid, thread) == pytest.approx(0.2, abs=0.05)
 
 
 @pytest.mark.parametrize("on_child_exit", ["SIG_DFL", "SIG_IGN"], ids=["reaped", "ignored"])
@@ -143,6 +133,16 @@ def test_memory_covers_descendants_and_counts_shared_pages_once(host, refreshed_
     assert refreshed_mib() - before == pytest.approx(96, abs=12)
 
 
+def test_the_peak_is_the_same_during_a_spike_and_after_it(meter, host, refreshed_mib):
+    meter.restart_peak(host.pid)
+    before = refreshed_mib()
+    host.do("allocate(64)")
+    assert meter.peak_mib(host.pid) - before == pytest.approx(64, abs=8)
+    refreshed_mib()
+    host.do("kept.clear()")
+    assert meter.peak_mib(host.pid) - before == pytest.approx(64, abs=8)
+
+
 def test_a_reading_older_than_asked_for_is_withheld(meter, host, refreshed_mib):
     mib = refreshed_mib()
     assert meter.memory_mib(host.pid, since=time.monotonic()) is None
@@ -177,7 +177,7 @@ def test_unasked_readings_are_as_rare_as_they_are_costly(host, monkeypatch):
             pass
         read_at.append(time.monotonic())
 
-    monkeypatch.setattr(process_tree.ProcessTree, "read_memory_mib", costly_read)
+    monkeypatch.setattr(process_tree.ProcessTree, "read_memory", costly_read)
     with contextlib.closing(HostMeter(interval_s=0.01)) as meter:
         meter.watch(host.pid)
         eventually(lambda: len(read_at) >= 3)

@@ -140,8 +140,11 @@ class ClusterMeters:
         host = self._hosts.get(pid)
         return host.cpu_seconds(time.monotonic_ns() - self._origin_ns) if host else None
 
-    def thread_cpu_seconds(self, pid: int, tid: int) -> float | None:
-        return self.usage(tid).running_s if tid in self._hosts else None
+    def restart_peak(self, pid: int) -> None:
+        """A node sends only its readings, so the peak is the most of those."""
+
+    def peak_mib(self, pid: int) -> float | None:
+        return self.memory_mib(pid)
 
     def memory_mib(self, pid: int, since: float = -math.inf) -> float | None:
         host = self._hosts.get(pid)

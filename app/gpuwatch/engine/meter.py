@@ -64,8 +64,9 @@ class Meter:
             self._stay = Stay(crew, self._rig, fresh, self._length_s)
 
     def show_visit(self) -> None:
+        """Call right after the second's rows were made."""
         if self._stay and self._stay.is_worth_keeping:
-            self._stay.observe()
+            self._stay.observe(usages_just_read=True)
             self._crew.curve.note(self._stay.count, self._stay.tally(), final=False)
 
     def end_visit(self) -> None:

@@ -76,6 +76,7 @@ class RowBook:
         gpus: GpuReport,
         shared_host: bool,
     ) -> WorkerRow:
+        worker.read_usage(self._rig.threads, fixed_rate=self._fixed_rate)
         card, host = worker.gpu(gpus), None if worker.ended else worker.host
         return WorkerRow(
             worker=worker.number,
@@ -120,8 +121,8 @@ class RowBook:
             return None
         if not shared_host:
             whose, cpu_s = "host", self._rig.hosts.cpu_seconds(worker.host.pid)
-        elif worker.tid:
-            whose, cpu_s = "thread", self._rig.hosts.thread_cpu_seconds(worker.host.pid, worker.tid)
+        elif worker.usage.observed_s:
+            whose, cpu_s = "thread", worker.usage.running_s
         else:
             return None
         if cpu_s is None:
@@ -138,10 +139,7 @@ class RowBook:
             account.usages.clear()
             return None
         account.device_wait_s += steps.total_ns(DEVICE_WAIT) / 1e9 if steps else 0.0
-        latest = (
-            worker.usage(self._rig.threads, fixed_rate=self._fixed_rate),
-            account.device_wait_s,
-        )
+        latest = (worker.usage, account.device_wait_s)
         account.usages = [*account.usages[-_SPLIT_SECONDS:], latest]
         earliest = account.usages[0]
         return worker.with_collectives(latest[0] - earliest[0]).split(latest[1] - earliest[1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpuwatch.analysis.ranks import GroupSteps
@@ -17,7 +18,6 @@ from gpuwatch.records.events import Visited
 from gpuwatch.records.evidence import Evidence, ThreadUsage
 from gpuwatch.records.steps import DEVICE_WAIT
 from gpuwatch.sensors.load import machine_usage
-from gpuwatch.sensors.peaks import mib_below_peak, restart_peak
 
 _WAIT_FOR_SENSORS_S = 2.5
 _SHORTEST_KEPT_S = 1.0
@@ -31,8 +31,9 @@ class Stay:
         self._pids = {each.host.pid for each in self._workers if each.host}
         self.count = len(self._workers)
         self._began = time.monotonic()
+        for pid in self._pids:
+            rig.hosts.restart_peak(pid)
         rig.hosts.refresh()
-        self._watched_for_spikes = [] if rig.cluster else [*filter(restart_peak, self._pids)]
         crew.restart_arrivals()
         for worker in self._workers:
             worker.forget_last_step()
@@ -87,7 +88,7 @@ class Stay:
 
     def _usages(self) -> list[ThreadUsage]:
         fixed_rate = self._crew.curve.fixed_rate
-        return [each.usage(self._rig.threads, fixed_rate=fixed_rate) for each in self._workers]
+        return [each.read_usage(self._rig.threads, fixed_rate=fixed_rate) for each in self._workers]
 
     def _counters(self) -> Evidence:
         cpu_s = [self._rig.hosts.cpu_seconds(pid) for pid in self._pids]
@@ -105,20 +106,17 @@ class Stay:
         background = self._crew.background
         return (background.steps, background.items) if background else (0, 0.0)
 
-    def _memory_mib(self) -> float | None:
-        pids = [*self._pids, *self._crew.fleet.preloader.pids]
-        sizes = [self._rig.hosts.memory_mib(pid, since=self._began) for pid in pids]
+    def _over_hosts(self, read_mib: Callable[[int], float | None]) -> float | None:
+        sizes = [read_mib(pid) for pid in (*self._pids, *self._crew.fleet.preloader.pids)]
         return None if None in sizes else sum(filter(None, sizes))
 
-    def _with_spikes(self, memory_mib: float | None) -> float | None:
-        """What a step allocates and frees again falls between two readings."""
-        if memory_mib is None:
-            return None
-        return memory_mib + sum(map(mib_below_peak, self._watched_for_spikes))
+    def _memory_mib(self) -> float | None:
+        return self._over_hosts(lambda pid: self._rig.hosts.memory_mib(pid, since=self._began))
 
-    def observe(self) -> None:
+    def observe(self, *, usages_just_read: bool = False) -> None:
         """Read the counters. They describe this visit only while the crew is unchanged."""
-        ends = zip(self._workers, self._usages(), self._usages_before, strict=True)
+        latest = [each.usage for each in self._workers] if usages_just_read else self._usages()
+        ends = zip(self._workers, latest, self._usages_before, strict=True)
         usages = [worker.with_collectives(now - then) for worker, now, then in ends]
         before, now = self._counters_before, self._counters()
         cpu_known = now.host_cpu_s is not None and before.host_cpu_s is not None
@@ -134,11 +132,13 @@ class Stay:
             gpu_throttled_readings=int(self._cards.seen.throttled.total),
         )
         empty_round_ns = self._crew.fleet.rendezvous.words[EMPTY_ROUND_NS]
+        memory_mib = self._memory_mib()
+        peak_mib = None if memory_mib is None else self._over_hosts(self._rig.hosts.peak_mib)
         self._seen = replace(
             self._seen,
             evidence=evidence,
-            memory_mib=(memory_mib := self._memory_mib()),
-            peak_memory_mib=most(self._seen.peak_memory_mib, self._with_spikes(memory_mib)),
+            memory_mib=memory_mib,
+            peak_memory_mib=most(self._seen.peak_memory_mib, peak_mib),
             empty_round_ms=Mean().including(empty_round_ns / 1e6 or None),
         )
         if self._crew.background:

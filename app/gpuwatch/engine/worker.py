@@ -62,6 +62,7 @@ class WorkerHandle:
     trace_path: Path | None = None  # while it is being traced
     no_room_since_ns: int | None = None  # on a cluster
     between_steps_s: float = 0.0
+    usage: ThreadUsage = field(default_factory=ThreadUsage)  # as last read
     _collective_shares: list[float] = field(default_factory=list)
     _last_end_ns: int | None = None
     _paused: bool = False
@@ -119,12 +120,14 @@ class WorkerHandle:
         in_steps_ns = float((steps.end_ns - steps.start_ns).mean()) * steps.count
         self.between_steps_s += max(0.0, self._last_end_ns - from_ns - in_steps_ns) / 1e9
 
-    def usage(self, threads: ThreadWatcher | ClusterMeters, *, fixed_rate: bool) -> ThreadUsage:
+    def read_usage(
+        self, threads: ThreadWatcher | ClusterMeters, *, fixed_rate: bool
+    ) -> ThreadUsage:
         """Under a fixed rate, a rank's time between steps is a wait for the next arrival."""
-        usage = threads.usage(self.tid) if self.tid else ThreadUsage()
-        if self.rank is None or fixed_rate:
-            return usage
-        return replace(usage, peer_wait_s=self.between_steps_s)
+        self.usage = threads.usage(self.tid) if self.tid else ThreadUsage()
+        if self.rank is not None and not fixed_rate:
+            self.usage = replace(self.usage, peer_wait_s=self.between_steps_s)
+        return self.usage
 
     def hear_collectives(self, share: float) -> None:
         kept = [*self._collective_shares, share] if self.state == "running" else []

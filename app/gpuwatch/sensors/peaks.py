@@ -8,7 +8,7 @@ from pathlib import Path
 from gpuwatch.sensors.scheduler import read_task_file
 
 _RESET_THE_PEAK = "5"
-_PEAK_AND_PRESENT = re.compile(rb"VmHWM:\s*(\d+) kB\s*VmRSS:\s*(\d+) kB")
+_PEAK = re.compile(rb"VmHWM:\s*(\d+) kB")
 
 
 def restart_peak(pid: int) -> bool:
@@ -20,6 +20,6 @@ def restart_peak(pid: int) -> bool:
     return True
 
 
-def mib_below_peak(pid: int) -> float:
-    found = _PEAK_AND_PRESENT.search(read_task_file(pid, pid, "status"))
-    return max(0, int(found[1]) - int(found[2])) / 1024 if found else 0.0
+def peak_resident_mib(pid: int) -> float | None:
+    found = _PEAK.search(read_task_file(pid, pid, "status"))
+    return int(found[1]) / 1024 if found else None

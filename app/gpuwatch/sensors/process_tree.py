@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 import threading
 import time
+from typing import NamedTuple
 
 import psutil
 
 _MIB = 1 << 20
 _UNREADABLE = (psutil.Error, OSError)
+_RESIDENT_AND_SHARE = re.compile(rb"Rss:\s*(\d+) kB\s*Pss:\s*([1-9]\d*) kB")
+
+
+class Memory(NamedTuple):
+    mib: float  # the proportional set size: a page shared by N processes counts 1/N in each
+    resident_mib: float  # of the process alone, with shared pages in full, as its peak is kept
 
 
 class ProcessTree:
-    """`cpu_seconds` is cheap. `scan` and `read_memory_mib` are not, and belong to one thread."""
+    """`cpu_seconds` is cheap. `scan` and `read_memory` are not, and belong to one thread."""
 
     def __init__(self, pid: int) -> None:
         self._root = psutil.Process(pid)
@@ -63,29 +71,12 @@ class ProcessTree:
             self._departed_s += sum(known.values())
             self._reaped_s = max(self._reaped_s, reaped_s)
 
-    def read_memory_mib(self) -> float | None:
-        """The proportional set size, in which a page shared by N processes counts 1/N in each."""
-        own = _memory_bytes(self._root)
+    def read_memory(self) -> Memory | None:
+        own = _memory(self._root)
         if own is None:
             return None
-        return (own + sum(_memory_bytes(p) or 0 for p in list(self._descendants))) / _MIB
-
-
-def thread_cpu_seconds(pid: int, tid: int) -> float | None:
-    # The kernel lends no clock for another process's thread; schedstat is as precise.
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        if running_ns := int(_read(f"/proc/{pid}/task/{tid}/schedstat").split()[0]):
-            return running_ns / 1e9
-    with contextlib.suppress(OSError, ValueError):
-        fields = _read(f"/proc/{pid}/task/{tid}/stat").rpartition(b")")[2].split()
-        user, system = map(int, fields[11:13])
-        return (user + system) / os.sysconf("SC_CLK_TCK")
-    if sys.platform != "linux":
-        with contextlib.suppress(*_UNREADABLE):
-            for thread in psutil.Process(pid).threads():
-                if thread.id == tid:
-                    return thread.user_time + thread.system_time
-    return None
+        others = filter(None, map(_memory, list(self._descendants)))
+        return own._replace(mib=own.mib + sum(each.mib for each in others))
 
 
 def _cpu_seconds(process: psutil.Process) -> float | None:
@@ -100,13 +91,18 @@ def _cpu_seconds(process: psutil.Process) -> float | None:
     return times.user + times.system
 
 
-def _memory_bytes(process: psutil.Process) -> int | None:
+def _memory(process: psutil.Process) -> Memory | None:
+    with contextlib.suppress(OSError):
+        # One reading has both figures. psutil takes two, and a step may free memory in between.
+        if found := _RESIDENT_AND_SHARE.search(_read(f"/proc/{process.pid}/smaps_rollup")):
+            return Memory(int(found[2]) / 1024, int(found[1]) / 1024)
     try:
         memory = process.memory_full_info()
     except _UNREADABLE:
         return None
     # Only Linux has PSS. A process that has ended shows 0, which is no reading.
-    return getattr(memory, "pss", memory.uss) or None
+    share = getattr(memory, "pss", memory.uss)
+    return Memory(share / _MIB, memory.rss / _MIB) if share else None
 
 
 def _children(process: psutil.Process) -> set[int]:

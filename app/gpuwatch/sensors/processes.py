@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from gpuwatch.sensors.process_tree import ProcessTree, thread_cpu_seconds
+from gpuwatch.sensors.peaks import peak_resident_mib, restart_peak
+from gpuwatch.sensors.process_tree import Memory, ProcessTree
 
 # Shares of one core. Reading PSS walks a host's page tables, which takes milliseconds.
 _MEMORY_SHARE = 0.003
@@ -26,14 +27,15 @@ _REQUEST_GAP_S = 0.1
 class _Host:
     tree: ProcessTree
     scanned_at: float = -math.inf
-    memory: tuple[float, float | None] = (-math.inf, None)  # when it was read, and the MiB
+    memory: tuple[float, Memory | None] = (-math.inf, None)  # with when it was read
+    peak_restarted: bool = False
 
     def scan(self) -> None:
         self.scanned_at = time.monotonic()
         self.tree.scan()
 
     def read_memory(self) -> None:
-        self.memory = (time.monotonic(), self.tree.read_memory_mib())
+        self.memory = (time.monotonic(), self.tree.read_memory())
 
 
 class _Allowance:
@@ -103,17 +105,25 @@ class HostMeter:
         host = self._hosts.get(pid)
         return host.tree.cpu_seconds() if host else None
 
-    def thread_cpu_seconds(self, pid: int, tid: int) -> float | None:
-        """Cumulative, for the thread with this native id."""
-        return thread_cpu_seconds(pid, tid)
-
     def memory_mib(self, pid: int, since: float = -math.inf) -> float | None:
         """The latest PSS, or None if it was read before `since` on the monotonic clock."""
         host = self._hosts.get(pid)
         if host is None:
             return None
-        read_at, mib = host.memory
-        return mib if read_at >= since else None
+        read_at, memory = host.memory
+        return memory.mib if memory and read_at >= since else None
+
+    def restart_peak(self, pid: int) -> None:
+        if host := self._hosts.get(pid):
+            host.peak_restarted = restart_peak(pid)
+
+    def peak_mib(self, pid: int) -> float | None:
+        """With what a step allocates and frees again between two readings, since `restart_peak`."""
+        host = self._hosts.get(pid)
+        if host is None or (memory := host.memory[1]) is None:
+            return None
+        peak_mib = peak_resident_mib(pid) if host.peak_restarted else None
+        return memory.mib + max(0.0, (peak_mib or 0.0) - memory.resident_mib)
 
     def memory_read_at(self, pid: int) -> float | None:
         host = self._hosts.get(pid)
