@@ -8,7 +8,7 @@ import tempfile
 
 PARTS = (
     "accuracy", "screen", "endings", "sweeps", "limits", "faults", "replay", "export", "layers",
-    "planner", "ranks", "nodes", "observer", "preload",
+    "planner", "ranks", "nodes", "observer", "overhead", "preload",
 )  # fmt: skip
 # `make bench-cluster` runs the one inside its seal, and the other takes 20 minutes.
 ONLY_WHEN_NAMED = ("cluster", "memory")

@@ -46,10 +46,3 @@ def main():
             limit = allowed if figure == "p50_ms" else 0.02
             met = abs(median(found) - 1) <= limit
             row(f"{name}: {figure} / bare loop", spread(found, 4), f"within {limit:.0%}", met)
-
-    costs = []
-    for _ in range(ROUNDS):
-        bare = bare_loop("empty", 2_000_000)
-        point = gpuwatch.sweep(step("empty"), workers=1, repeats=1).series[0].points[0]
-        costs.append(bare["steps_per_s"] / point.steps_per_s)
-    row("cost of an empty step / bare loop", spread(costs, 2))

@@ -1,4 +1,4 @@
-"""What watching costs: time to start, CPU, and the throughput that it takes from a workload."""
+"""What watching costs: time to start, and CPU."""
 
 import os
 import subprocess
@@ -13,13 +13,13 @@ import psutil
 from tests.bench.report import row, spread
 from tests.bench.screen import BARE_APP, until_bytes
 from tests.support.nvml import StandInDriver
-from tests.support.sessions import recorded_steps, step
+from tests.support.sessions import step
 from tests.support.terminal import Terminal
 
 GPUWATCH = Path(sys.executable).with_name("gpuwatch")
 NVITOP = [Path(__file__).parents[2] / ".tools/nvitop/bin/nvitop", "--interval", "0.25"]
-START_ROUNDS, CPU_ROUNDS, TURNS = 7, 3, {"pyloop": 9, "gemma": 5}
-SETTLING_S, CPU_WINDOW_S, TURN_S = 3, 6, 2
+START_ROUNDS, CPU_ROUNDS = 7, 5
+SETTLING_S, CPU_WINDOW_S = 4, 6
 _CPU_CLOCK = 2  # with the complement of a pid above it, as clock_getcpuclockid makes one
 
 BARE_SLEEPERS = """
@@ -30,19 +30,6 @@ def work():
 for _ in range(int(sys.argv[1])):
     threading.Thread(target=work).start()
 print("running")
-"""
-BARE_LOOP = """
-import importlib, os, sys, time, gpuwatch
-name = sys.argv[1]
-step = getattr(importlib.import_module(f"gpuwatch_workloads.{name}"), name)(gpuwatch.Worker())
-step()
-ends = [time.monotonic_ns()]
-last = ends[0] + float(sys.argv[2]) * 1e9
-while ends[-1] < last:
-    step()
-    ends.append(time.monotonic_ns())
-print(*ends, flush=True)
-os._exit(0)
 """
 
 
@@ -122,35 +109,6 @@ def watching(env):
     ratio_row("the same, less the bare scripts'", many - bare_many, few - bare_few, 2)
 
 
-def settled_rate(ends_ns):
-    ends_ns = ends_ns[ends_ns > ends_ns[-1] - TURN_S * 1e9]
-    return 1e9 * (len(ends_ns) - 1) / (ends_ns[-1] - ends_ns[0])
-
-
-def watched_rate(name, env, session):
-    with Terminal([GPUWATCH, "run", name, "-d", "cpu", "--session", session], env=env) as terminal:
-        until_bytes(terminal, b"1 running")
-        terminal.wait(TURN_S)
-        terminal.press("q")
-        assert terminal.until_exit() == 0
-    return settled_rate(recorded_steps(session)[1].end_ns)
-
-
-def bare_rate(name):
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    command = [sys.executable, "-c", BARE_LOOP, name, str(TURN_S + 0.5)]
-    ends_ns = subprocess.check_output(command, env=os.environ | one_thread).split()
-    return settled_rate(np.array(list(map(int, ends_ns))))
-
-
-def throughput(name, env):
-    """In new processes each time, since one process may be steadily quicker than the next."""
-    turns = range(TURNS[name])
-    ratios = [watched_rate(name, env, f"{name}{n}.gpuwatch") / bare_rate(name) for n in turns]
-    what = f"{name} under the dashboard / a bare script"
-    row(what, spread(ratios), "at least 0.98", median(ratios) >= 0.98)
-
-
 def main():
     if not NVITOP[0].exists():
         sys.exit("The baseline is missing. `make bench ARGS=observer` installs nvitop.")
@@ -158,5 +116,3 @@ def main():
     env = StandInDriver("driver").env
     starting(env)
     watching(env)
-    for name in TURNS:
-        throughput(name, env)
