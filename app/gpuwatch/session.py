@@ -31,7 +31,7 @@ from gpuwatch.engine.rig import Rig
 from gpuwatch.engine.sweeper import Sweeper
 from gpuwatch.errors import UsageError
 from gpuwatch.records import events
-from gpuwatch.records.results import Result
+from gpuwatch.records.results import Result, Series
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.records.workloads import Description
 from gpuwatch.store.background import BackgroundWriter, Writer
@@ -64,6 +64,7 @@ class Session:
         self._environment: dict[str, Any] = {}
         self._counts_on_their_way: deque[int] = deque()
         self._change_pending = False
+        self._sweeper: Sweeper | None = None
         _allow_many_descriptors()
         self.reaper = reaper or Reaper()
         cluster = self._connect(request)
@@ -85,6 +86,8 @@ class Session:
         recipes = request.recipes
         if plan and recipes[0].share_weights and not any(r.shares_weights for r in recipes):
             self._rig.log("warning", "--share-weights is for processes. Add --mode process.")
+        if plan and all(r.start_method == "preload" and r.mode != "process" for r in recipes):
+            self._rig.log("warning", "--start-method preload is for processes. Add --mode process.")
         self._snapshot = self._board.snapshot()
         threading.Thread(target=self._run, args=(request, plan), name="engine", daemon=True).start()
 
@@ -124,6 +127,10 @@ class Session:
     @property
     def workloads_run(self) -> list[str]:
         return [curve.recipe.target.label for curve in self._engine.curves]
+
+    def unmeasured(self) -> list[Series]:
+        """After `close`: the series that the plan did not reach."""
+        return self._sweeper.unmeasured() if self._sweeper else []
 
     def command(self, action: Callable[[Controls], object]) -> None:
         self._call(action, self._controls)
@@ -215,7 +222,8 @@ class Session:
             raise outcome
 
     async def _sweep(self, request: Request, plan: SweepPlan) -> None:
-        await Sweeper(self._engine, request.recipes, plan, self._engine.curves).run()
+        self._sweeper = Sweeper(self._engine, request.recipes, plan, self._engine.curves)
+        await self._sweeper.run()
         self._engine.stop()
 
     def _on_fault(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

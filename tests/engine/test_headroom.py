@@ -5,20 +5,20 @@ from gpuwatch.records.results import Point
 
 
 @pytest.mark.parametrize(
-    ("mode", "used", "free_ram_mib", "free_gpu_mib", "most"),
+    ("sharing", "used", "free_ram_mib", "free_gpu_mib", "most"),
     [
-        ("process", {1: (400, None)}, 1000, None, 6),
-        ("process", {4: (700, None), 1: (400, None)}, 1000, None, 12),
-        ("process", {1: (400, 500), 4: (700, 2000)}, 1000, 1000, 5),
-        ("process", {1: (400, None), 4: (None, None)}, 100, 1000, 4),
-        ("process", {1: (400, 500)}, None, None, None),
-        ("process", {}, 1000, 1000, None),
-        ("thread", {1: (400, 500)}, 1000, 1000, None),
-        ("thread", {1: (400, None), 4: (430, None)}, 1000, None, 84),
-        ("thread", {1: (400, None), 4: (399, None)}, 1000, None, None),
+        (False, {1: (400, None)}, 1000, None, 6),
+        (False, {4: (700, None), 1: (400, None)}, 1000, None, 12),
+        (False, {1: (400, 500), 4: (700, 2000)}, 1000, 1000, 5),
+        (False, {1: (400, None), 4: (None, None)}, 100, 1000, 4),
+        (False, {1: (400, 500)}, None, None, None),
+        (False, {}, 1000, 1000, None),
+        (True, {1: (400, 500)}, 1000, 1000, None),
+        (True, {1: (400, None), 4: (430, None)}, 1000, None, 84),
+        (True, {1: (400, None), 4: (399, None)}, 1000, None, None),
     ],
 )
-def test_room_beside_four_workers(monkeypatch, mode, used, free_ram_mib, free_gpu_mib, most):
+def test_room_beside_four_workers(monkeypatch, sharing, used, free_ram_mib, free_gpu_mib, most):
     monkeypatch.setattr(headroom, "free_ram_mib", lambda: free_ram_mib)
     points = [Point(workers=n, memory_mib=ram, gpu_mem_mib=gpu) for n, (ram, gpu) in used.items()]
-    assert headroom.most_workers(points, 4, mode, free_gpu_mib) == most
+    assert headroom.most_workers(points, 4, free_gpu_mib, sharing=sharing) == most

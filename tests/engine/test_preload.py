@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import gpuwatch
-from gpuwatch.engine import hosts, preloading, template
+from gpuwatch.engine import auto_counts, headroom, hosts, preloading, template
 from gpuwatch.records.events import Logged
 from tests.support.fake_cuda import FakeCuda
 from tests.support.sessions import Running, eventually, is_alive, recorded, step
@@ -330,6 +330,18 @@ def test_a_point_waits_for_the_template_and_counts_its_memory_once():
     assert 200 < alone.memory_mib < three.memory_mib < 330
 
 
+def test_an_automatic_sweep_does_not_take_the_template_for_a_worker(monkeypatch):
+    library_does("ballast = b'x' * (200 << 20)")
+    monkeypatch.setattr(headroom, "free_ram_mib", lambda: 300.0)
+    monkeypatch.setattr(
+        auto_counts,
+        "next_count",
+        lambda points, ceiling, **_: 2 if len(points) < 2 <= ceiling else None,
+    )
+    result = gpuwatch.sweep("job.py:job", seconds=0.3, repeats=1, **PRELOAD)
+    assert [point.workers for point in result.series[0].points if point.steps] == [1, 2]
+
+
 def test_a_background_job_runs_beside_forks():
     series, said = run_workers(2, background=step("nap"))
     assert (series.start_method, said) == ("preload", [])
@@ -342,5 +354,24 @@ def test_threads_ignore_it_with_a_warning():
     )
     assert result.series[0].start_method == "spawn"
     assert warnings(result.session) == [
-        "--start-method preload is for --mode process, and threads ignore it."
+        "--start-method preload is for processes. Add --mode process."
     ]
+
+
+def test_threads_beside_preloaded_processes_bring_no_warning():
+    series, said = run_workers(1, step("nap"), mode="thread,process")
+    assert (series.mode, said) == ("thread", [])
+
+
+def test_a_fork_needs_no_room_for_the_libraries_that_it_inherits(monkeypatch):
+    library_does("ballast = b'x' * (200 << 20)")
+    with Running("job.py:job", **PRELOAD) as run:
+        run.until_point(1)
+        monkeypatch.setattr(headroom, "free_ram_mib", lambda: 150.0)
+        run.do("add", 2)
+        run.until_states("running", "running", "running")
+        monkeypatch.setattr(headroom, "free_ram_mib", lambda: 1.0)
+        run.do("add", 1)
+        workers = run.until_states("running", "running", "running", "failed").workers
+
+    assert "1.00 MiB is free" in workers[3].cause

@@ -38,7 +38,9 @@ def _search(engine: Engine, curve: Curve, visited: Sequence[int]) -> int | None:
     if engine.rig.cluster:  # which says when it is full
         return choose(MAX_WORKERS)
     wanted = choose(max(_CEILING, 2 * len(usable_cores())))
-    room = most_workers(points, engine.workers, curve.recipe.mode, _free_gpu_mib(engine))
+    recipe = curve.recipe
+    sharing = recipe.mode == "thread" or recipe.shares_weights or curve.start_method == "preload"
+    room = most_workers(points, engine.workers, _free_gpu_mib(engine), sharing=sharing)
     if wanted and room is not None and wanted > max(room, *visited):
         text = f"Free memory allows about {counted(room, 'worker')}, not {wanted}."
         engine.rig.log("warning", text)

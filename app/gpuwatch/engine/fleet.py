@@ -97,17 +97,18 @@ class Fleet:
         )
         if loading >= max(2, min(len(usable_cores()), 8)):
             return None
+        if not self.preloader.is_ready():  # first, since a fork needs less memory
+            return None
         if shortage := self._memory_shortage(loading + 1):
             self._fail([worker], Failure(shortage))
             worker.end()
             return None
-        if not self.preloader.is_ready():
-            return None
         return self._launch(worker, f"worker {worker.number}")
 
     def _host_mib(self) -> float:
-        """What one more host would take. It adds no copy of shared weights."""
-        sizes = [self._rig.hosts.memory_mib(host.pid) or 0.0 for host in self.hosts]
+        """What one more host would take. It adds no copy of shared weights or libraries."""
+        read_mib, inherited_mib = self._rig.hosts.memory_mib, self.preloader.inherited_mib
+        sizes = [(read_mib(host.pid) or 0.0) - inherited_mib(host.pid) for host in self.hosts]
         return max(sizes, default=0.0) - self._launcher.weights_mib / max(1, len(sizes))
 
     def _memory_shortage(self, new_hosts: int) -> str | None:

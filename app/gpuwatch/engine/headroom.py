@@ -23,9 +23,12 @@ def lack_of_ram(host_mib: float, new_hosts: int) -> str | None:
 
 
 def most_workers(
-    points: Sequence[Point], running: int, mode: str, free_gpu_mib: float | None
+    points: Sequence[Point], running: int, free_gpu_mib: float | None, *, sharing: bool
 ) -> int | None:
-    """From what each worker has added so far. None where nothing is known to limit them."""
+    """From what each worker has added so far. None where nothing is known to limit them.
+
+    With `sharing`, further workers reuse an unknown part of the first one's memory.
+    """
     kinds = (
         ({point.workers: point.memory_mib for point in points}, free_ram_mib()),
         ({point.workers: point.gpu_mem_mib for point in points}, free_gpu_mib),
@@ -33,14 +36,13 @@ def most_workers(
     rooms = [
         running + int(_USABLE_SHARE * free_mib / each_mib)
         for used_mib, free_mib in kinds
-        if free_mib is not None and (each_mib := _mib_per_worker(used_mib, mode)) > 0
+        if free_mib is not None and (each_mib := _mib_per_worker(used_mib, sharing)) > 0
     ]
     return min(rooms, default=None)
 
 
-def _mib_per_worker(used_mib: dict[int, float | None], mode: str) -> float:
+def _mib_per_worker(used_mib: dict[int, float | None], sharing: bool) -> float:
     known = sorted((count, mib) for count, mib in used_mib.items() if mib is not None)
     if len(known) > 1:
         return (known[-1][1] - known[0][1]) / (known[-1][0] - known[0][0])
-    # One point does not show how much of a host's memory its threads share.
-    return known[0][1] / known[0][0] if known and mode != "thread" else 0.0
+    return known[0][1] / known[0][0] if known and not sharing else 0.0

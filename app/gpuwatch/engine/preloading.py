@@ -20,6 +20,7 @@ from gpuwatch.host.channel import Message
 # A first host that imports nothing for so long may be downloading, or waiting for its siblings.
 _QUIET_S = 2.0
 _NO_SERIES = 0
+_NEVER_COPIED_SHARE = 0.85  # of the template's pages. A fork writes to the rest
 
 
 class Preloader:
@@ -31,11 +32,8 @@ class Preloader:
         self._teacher: HostProcess | None = None
         self._taught = False
         self._heard_at = 0.0
-        recipe = curve.recipe
-        if recipe.start_method == "preload" and recipe.mode != "process":
-            text = f"--start-method preload is for --mode process, and {recipe.mode}s ignore it."
-            rig.warn_once(_NO_SERIES, text)
-        elif curve.start_method == "preload" and sys.platform != "linux":
+        self._template_mib = 0.0  # its largest, since forks take shares of its pages
+        if curve.start_method == "preload" and sys.platform != "linux":
             self._give_up("it needs Linux")
 
     @property
@@ -61,6 +59,14 @@ class Preloader:
         if not (template.busy or more_to_come):
             template.fork()
         return False
+
+    def inherited_mib(self, pid: int) -> float:
+        """The part of that host's memory which the next one would get from the template."""
+        if (template := self._template) is None or template.spare is None:
+            return 0.0
+        # The forks include the spare, which stands for the template itself.
+        sharers = len(template.forks) if pid in template.forks else 1
+        return _NEVER_COPIED_SHARE * self._template_mib / sharers
 
     def take_fork(self) -> Fork | None:
         """None if the host is to be spawned."""
@@ -92,6 +98,8 @@ class Preloader:
         if (template := self._template) is None:
             return
         template.tend()
+        if template.pid and (mib := self._rig.hosts.memory_mib(template.pid)):
+            self._template_mib = max(self._template_mib, mib)
         if template.spare and not host_wanted:
             template.spare.dismiss()
             template.spare = None

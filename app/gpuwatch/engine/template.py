@@ -31,11 +31,11 @@ class Template:
         self.pid: int | None = None  # while it runs
         self.failure: str | None = None  # why it forks no more
         self.spare: Fork | None = None  # forked, and not yet taken
+        self.forks: dict[int, Fork] = {}  # the living ones, by PID
         self._rig = rig
         self._on_change = on_change
         self._mark = rig.reaper.new_mark()
         self._lessons: deque[Message] = deque()
-        self._forks: dict[int, Fork] = {}
         self._forking: tuple[str, socket.socket] | None = None  # the coming host's mark and socket
         self._answer_due: float | None = time.monotonic() + _IMPORT_PATIENCE_S
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as theirs:
@@ -81,7 +81,7 @@ class Template:
             self._receive()
             self._fail("the template has ended")
             self._rig.reaper.kill(self._keeper.pid, self._mark)  # now, before its PID is reused
-            for fork in self._forks.values():
+            for fork in self.forks.values():
                 fork.has_keeper = False
         if self._is_overdue():
             self._receive()  # gpuwatch itself may have been suspended
@@ -137,7 +137,7 @@ class Template:
             case "forked" if self._forking and self.pid:
                 (mark, ours), self._forking, self._answer_due = self._forking, None, None
                 pid = message["pid"]
-                self.spare = self._forks[pid] = Fork(pid, mark, message["first_fd"], ours)
+                self.spare = self.forks[pid] = Fork(pid, mark, message["first_fd"], ours)
                 # For a moment the host was its descendant, which the meter would go on counting.
                 self._rig.hosts.forget(self.pid)
                 self._rig.hosts.watch(self.pid)
@@ -145,7 +145,7 @@ class Template:
                 self._fail(message["why"])
             case "exited" if message["pid"] == self.pid:
                 self._fail("the template has ended", is_gone=True)
-            case "exited" if fork := self._forks.pop(message["pid"], None):
+            case "exited" if fork := self.forks.pop(message["pid"], None):
                 fork.status = message["status"]
         self._give_next_lesson()
 
