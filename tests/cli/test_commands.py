@@ -80,10 +80,10 @@ def test_a_sweep_that_measures_nothing_exits_with_1_and_says_why():
     assert "in raises" in done.stderr
 
 
-def test_ctrl_c_keeps_and_prints_what_was_measured():
-    command = [*GPUWATCH, "sweep", step("nap"), "-w", "1-64", "--seconds", "0.3", "--json"]
+def interrupted(*arguments):
+    """A sweep's output, and what it said last, after Ctrl+C in its second visit."""
     with subprocess.Popen(
-        command,
+        [*GPUWATCH, "sweep", *arguments, "-w", "1-64", "--seconds", "0.3"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -96,5 +96,31 @@ def test_ctrl_c_keeps_and_prints_what_was_measured():
         printed, said = sweep.communicate()
 
     assert sweep.returncode == 130
+    return printed, said
+
+
+def test_an_interrupted_comparison_says_which_series_it_measured():
+    printed, _ = interrupted(step("sleeper", "decorated.py"), "-p", "batch=1,8")
+
+    assert "● batch=1  Best" in printed
+    assert "◆ batch=8  Nothing was measured." in printed
+
+
+def test_plain_progress_has_the_right_total_and_names_each_series():
+    workload = step("sleeper", "decorated.py")
+    options = ("-m", "thread,process", "-p", "batch=1,8", "--seconds", "0.3", "--repeats", "1")
+    said = run_piped("sweep", workload, "-w", "1", *options).stderr
+
+    lines = {line for line in said.splitlines() if line.startswith("[")}
+    assert lines  # a busy machine may let a short visit pass unseen
+    assert lines <= {
+        "[1/4] 1 thread, batch=1", "[2/4] 1 thread, batch=8",
+        "[3/4] 1 process, batch=1", "[4/4] 1 process, batch=8",
+    }  # fmt: skip
+
+
+def test_ctrl_c_keeps_and_prints_what_was_measured():
+    printed, said = interrupted(step("nap"), "--json")
+
     assert "Interrupted" in said
     assert json.loads(printed)["series"][0]["points"][0]["steps"] > 0

@@ -10,7 +10,7 @@ import pytest
 
 import gpuwatch
 from gpuwatch.engine import headroom, sweeper, worker
-from gpuwatch.records.events import Asked, Logged, SeriesChanged
+from gpuwatch.records.events import Asked, Logged, SeriesChanged, SweepProgress
 from tests.support.sessions import Running, recorded, recorded_steps, step
 
 QUICK = {"seconds": 0.3, "repeats": 1}
@@ -77,6 +77,8 @@ def test_a_failed_point_ends_neither_its_series_nor_the_others():
     assert [point.visits for point in result.series[0].points] == [2, 2, 0]
     assert "out of memory" in result.series[0].points[2].error
     assert result.series[1].best_workers is None
+    second_pass = [each for each in recorded(result.session, SweepProgress) if each.done >= 9]
+    assert {each.total for each in second_pass} == {14}
 
 
 def test_a_sweep_gives_up_on_a_point_that_hangs(monkeypatch):

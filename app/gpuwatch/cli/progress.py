@@ -13,7 +13,6 @@ from gpuwatch.figures import clock, duration, with_unit
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.activity import activity, progress_bar
 from gpuwatch.render.lines import Line, Span, clean, crop
-from gpuwatch.render.names import series_names
 from gpuwatch.session import Session
 
 _REDRAW_S = 0.25
@@ -46,15 +45,9 @@ def follow(session: Session, *, ascii_only: bool) -> None:
             if console.is_terminal:
                 status = crop(_status(snapshot), console.width - 1)
                 live.update(as_rich_text(status, ascii_only), refresh=True)
-            elif (sweep := snapshot.sweep) and sweep.done != last_visit:
+            elif (sweep := snapshot.sweep) and sweep.total and sweep.done != last_visit:
                 last_visit = sweep.done
-                say(f"[{sweep.done + 1}/{sweep.total}] {_subject(snapshot)}", "text")
-
-
-def _subject(snapshot: Snapshot) -> str:
-    name = series_names(snapshot.series).get(snapshot.asked.series, "")
-    doing = snapshot.sweep.doing if snapshot.sweep else ""
-    return doing if name in ("", snapshot.asked.mode) else f"{doing}, {name}"
+                say(f"[{sweep.done + 1}/{sweep.total}] {sweep.doing}", "text")
 
 
 def _status(snapshot: Snapshot) -> Line:
@@ -66,6 +59,6 @@ def _status(snapshot: Snapshot) -> Line:
     return (
         *progress_bar(snapshot.sweep, _BAR_WIDTH),
         Span(f"  {clock(snapshot.elapsed_s)}  ", "muted"),
-        Span(_subject(snapshot), "text bold"),
+        Span(snapshot.sweep.doing, "text bold"),
         Span(f": {activity(snapshot)}{figures}"),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 from gpuwatch.cli import options
@@ -80,6 +81,8 @@ def sweep(
     if interruption.status:
         with contextlib.suppress(OSError):  # the terminal may be gone
             print("Interrupted: the answer rests on what was measured so far.", file=sys.stderr)
+        if not as_json:  # series are named by how they differ, from these too
+            result = replace(result, series=(*result.series, *running.unmeasured()))
     print_result(result, request.max_p99_ms, as_json=as_json, with_plot=True, ascii_only=ascii_only)
     if not as_json:
         print_paths(files.session, [csv], running.cut_short)

@@ -53,6 +53,12 @@ def alternatives(description: Description, raw: RawParams) -> list[RawParams]:
     return [tuple(zip(options, texts, strict=True)) for texts in combinations]
 
 
+def may_have_alternatives(raw: RawParams) -> bool:
+    """Whether it takes the workload's description to count them."""
+    keys = {key.replace("-", "_") for key, _ in raw}
+    return len(keys) < len(raw) or any("," in text for _, text in raw)
+
+
 def _parts(parameter: Parameter, text: str) -> list[str]:
     if text not in parameter.choices and all(part in parameter.choices for part in text.split(",")):
         return text.split(",")

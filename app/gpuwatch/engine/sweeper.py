@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,12 +11,14 @@ from gpuwatch.engine.auto_counts import next_auto_count
 from gpuwatch.engine.bench import Bench
 from gpuwatch.engine.core import Engine
 from gpuwatch.engine.curve import Curve
-from gpuwatch.engine.params import require_few_series
+from gpuwatch.engine.params import RawParams, may_have_alternatives, require_few_series
 from gpuwatch.engine.request import Recipe, SweepPlan
+from gpuwatch.engine.sweep_names import name_within_mode, unmeasured_series
 from gpuwatch.engine.worker import STALL_NS, STALL_STEPS
 from gpuwatch.errors import UsageError
 from gpuwatch.figures import counted
 from gpuwatch.records.events import SweepProgress
+from gpuwatch.records.results import Series
 
 _GUESSED_POINTS = 6
 _NO_ROOM_NS = 10_000_000_000
@@ -26,9 +29,18 @@ _START_UP_LIMIT_NS = 600_000_000_000
 class _Line:
     recipe: Recipe
     curve: Curve | None = None
-    counts: list[int] = field(default_factory=list)  # visited in the first pass, and not failed
+    params: RawParams | None = None  # its own alternative, once the others have lines too
+    visits: dict[int, int] = field(default_factory=dict)  # made to each count that was tried
+    counts: list[int] = field(default_factory=list)  # those of them that did not fail
     chosen: bool = False  # its counts are all known
-    expanded: bool = False  # its alternatives have lines of their own
+
+    @property
+    def exact_recipe(self) -> Recipe:
+        return replace(self.recipe, params=self.params or self.recipe.params)
+
+    def visits_left(self, expected_counts: int, repeats: int) -> int:
+        untried = 0 if self.chosen else max(0, expected_counts - len(self.visits))
+        return untried * repeats + sum(repeats - self.visits[count] for count in self.counts)
 
 
 class Sweeper:
@@ -39,7 +51,6 @@ class Sweeper:
         self._engine = engine
         self._plan = plan
         recipes = [each for recipe in recipes for each in _with_baseline(recipe)]
-        self._recipe_count = len(recipes)
         self._begun = {curve.recipe: curve for curve in begun}
         self._lines = [_Line(recipe, self._begun.get(recipe)) for recipe in recipes]
         self._lines.sort(key=lambda line: line.curve is not engine.curve)
@@ -48,6 +59,23 @@ class Sweeper:
     @property
     def curves(self) -> list[Curve]:
         return [line.curve for line in self._lines if line.curve]
+
+    def unmeasured(self) -> list[Series]:
+        """What an interrupted sweep did not reach, beside which the rest get their names."""
+        ran = next((line for line in self._lines if line.curve and line.curve.points), None)
+        if not (ran and ran.curve and (measured := ran.curve.published)):
+            return []
+        numbers = itertools.count(len(self._engine.curves) + 1)
+        return [
+            unmeasured_series(
+                line.curve.number if line.curve else next(numbers),
+                line.exact_recipe,
+                ran.exact_recipe,
+                measured,
+            )
+            for line in self._lines
+            if not (line.curve and line.curve.points)
+        ]
 
     async def run(self) -> None:
         engine = self._engine
@@ -78,9 +106,9 @@ class Sweeper:
             raise UsageError(refusals[0])
 
     async def _first_pass(self, line: _Line) -> None:
-        visited: list[int] = []
-        while count := self._next_count(line, visited):
-            visited.append(count)
+        visited = line.visits
+        while count := self._next_count(line, [*visited]):
+            visited[count] = 0
             line.counts.append(count)
             await self._visit(line, count)
             if line.curve and line.curve.why_skipped(count):
@@ -91,9 +119,10 @@ class Sweeper:
                 break  # more workers would be refused as well
         line.chosen = True
         if line.curve and all(map(line.curve.why_skipped, visited)):
-            usable = line.curve.next_size(visited[0], -1) or line.curve.next_size(1, 1)
+            first = next(iter(visited))
+            usable = line.curve.next_size(first, -1) or line.curve.next_size(1, 1)
             remedy = f"Try --workers {usable}." if usable else "Change the parameters."
-            line.curve.refusal = f"{line.curve.skipping(visited[0])} {remedy}"
+            line.curve.refusal = f"{line.curve.skipping(first)} {remedy}"
 
     def _next_count(self, line: _Line, visited: list[int]) -> int | None:
         if self._plan.counts is not None:
@@ -106,7 +135,7 @@ class Sweeper:
         if self._skips(line, count):
             return
         line.curve.refusal = None
-        self._report(counted(count, line.recipe.mode))
+        self._report(line, count)
         engine.ask(curve=line.curve, workers=count)
         bench = await engine.next_tick()
         bench.crew.replace_failed(hung_too=True)
@@ -114,7 +143,9 @@ class Sweeper:
         began_ns = engine.rig.now_ns()
         while not bench.meter.has_enough:
             await engine.next_tick()
-            self._add_alternatives(line, bench)
+            if line.params is None and (alternatives := bench.crew.fleet.alternatives):
+                self._add_lines(alternatives)
+                self._report(line, count)
             if self._skips(line, count):  # only a loaded rank can tell
                 bench.crew.dismiss(bench.crew.staying)
                 return
@@ -129,6 +160,7 @@ class Sweeper:
                 break
         bench.meter.end_visit()
         bench.publish_series()
+        line.visits[count] += 1
         self._done += 1
 
     def _skips(self, line: _Line, count: int) -> bool:
@@ -152,10 +184,11 @@ class Sweeper:
         starting = starting or any(job.warm_since_ns is None for job in background)
         starting = starting or not bench.crew.expected_step_ns
         unplaced = [w for w in workers if now_ns - (w.no_room_since_ns or now_ns) > _NO_ROOM_NS]
+        noun = "rank" if bench.curve.is_group else "worker"
         if unplaced:
-            error = f"{counted(len(unplaced), 'worker')} did not start: {unplaced[0].note}."
+            error = f"{counted(len(unplaced), noun)} did not start: {unplaced[0].note}."
         elif starting and now_ns - began_ns > _START_UP_LIMIT_NS:
-            error = f"The workers were not warm after {_START_UP_LIMIT_NS / 6e10:.0f} minutes."
+            error = f"The {noun}s were not warm after {_START_UP_LIMIT_NS / 6e10:.0f} minutes."
         elif stalled and not starting and idle_ns > limit_ns:
             error = f"Stalled: no step has ended for {idle_ns / 1e9:.0f} s."
         else:
@@ -166,30 +199,32 @@ class Sweeper:
         bench.crew.dismiss(workers)
         return True
 
-    def _add_alternatives(self, line: _Line, bench: Bench) -> None:
+    def _add_lines(self, alternatives: Sequence[RawParams]) -> None:
         """Only the loaded workload can tell whether `1,8` is two numbers or one text."""
-        if line.expanded or not bench.crew.fleet.alternatives:
-            return
-        line.expanded = True
-        others = [replace(line.recipe, params=each) for each in bench.crew.fleet.alternatives[1:]]
-        at = self._lines.index(line) + 1
-        self._lines[at:at] = [_Line(each, self._begun.get(each)) for each in others]
-        # Each recipe has the same alternatives, and the last may be hours away.
-        require_few_series(max(len(self._lines), self._recipe_count * (1 + len(others))))
+        # All the recipes have the same alternatives, and the last may be hours away.
+        for line in [each for each in self._lines if each.params is None and not each.chosen]:
+            line.params, *others = alternatives
+            recipes = (replace(line.recipe, params=each) for each in others)
+            at = self._lines.index(line) + 1
+            self._lines[at:at] = [_Line(r, self._begun.get(r), r.params) for r in recipes]
+        require_few_series(len(self._lines))
 
-    def _report(self, doing: str) -> None:
-        guess = len(self._plan.counts or range(_GUESSED_POINTS))
-        points = sum(
-            len(line.counts) if line.chosen or len(line.counts) > guess else guess
-            for line in self._lines
+    def _report(self, line: _Line, count: int) -> None:
+        expected = len(self._plan.counts or range(_GUESSED_POINTS))
+        left = sum(each.visits_left(expected, self._plan.repeats) for each in self._lines)
+        unknown = (
+            not self._done and line.params is None and may_have_alternatives(line.recipe.params)
+        )
+        name = name_within_mode(
+            [each.exact_recipe for each in self._lines], self._lines.index(line)
         )
         self._engine.rig.emit(
             SweepProgress(
                 elapsed_s=self._engine.rig.elapsed_s(),
                 running=True,
                 done=self._done,
-                total=max(self._done + 1, points * self._plan.repeats),
-                doing=doing,
+                total=0 if unknown else self._done + left,
+                doing=", ".join(filter(None, (counted(count, line.recipe.mode), name))),
             )
         )
 

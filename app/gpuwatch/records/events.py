@@ -147,7 +147,7 @@ class Logged:
 
 @dataclass(frozen=True, kw_only=True)
 class SweepProgress:
-    """`total` is an estimate until `auto` has chosen its counts."""
+    """`total` is an estimate until `auto` has chosen its counts, and 0 while it is unknown."""
 
     elapsed_s: float
     running: bool

@@ -28,5 +28,5 @@ def progress_bar(progress: SweepProgress, width: int) -> Line:
     return (
         Span("■" * filled, "accent"),
         Span("·" * (width - filled), "muted"),
-        Span(f" {progress.done}/{progress.total}"),
+        Span(f" {progress.done}/{progress.total}" if progress.total else ""),
     )
