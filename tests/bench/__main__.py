@@ -10,7 +10,7 @@ PARTS = (
     "accuracy", "screen", "endings", "sweeps", "limits", "faults", "replay", "export", "layers",
     "planner", "ranks", "nodes", "observer", "overhead", "preload",
 )  # fmt: skip
-# `make bench-cluster` runs the one inside its seal, and the other takes 20 minutes.
+# `make bench-cluster` runs the one inside its seal, and the other takes up to an hour.
 ONLY_WHEN_NAMED = ("cluster", "memory")
 
 if unknown := set(sys.argv[1:]) - {*PARTS, *ONLY_WHEN_NAMED}:

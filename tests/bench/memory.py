@@ -1,21 +1,22 @@
 """The dashboard's memory over 20 real minutes, and beside it over 24 hours on a quickened clock."""
 
 import contextlib
+import os
+import sqlite3
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from gpuwatch.records.events import Second
-from gpuwatch.store.reader import read_events
 from tests.bench.report import row
 from tests.bench.screen import until_bytes
 from tests.support.dashboard import GPUWATCH
 from tests.support.nvml import StandInDriver
 from tests.support.terminal import Terminal
 
-REAL_S, SPEED = 20 * 60, 72
+REAL_S, DAY_S, SPEED = 20 * 60, 24 * 3600, 72
 LIMIT_MIB, FLAT_MIB = 150, 2
 KEYS, BETWEEN_KEYS_S = "2345+1-", 5
 SETTLING = 0.25  # of the run: the history, the log and the caches fill meanwhile
@@ -40,15 +41,31 @@ def step():
 """
 
 
-def report(what, session, samples_mib):
-    seconds = sum(isinstance(e, Second) for e in read_events(Path(session), with_steps=False))
-    settled = samples_mib[int(SETTLING * len(samples_mib)) :]
-    growth_mib = np.polyfit(np.linspace(0, 1, len(settled)), settled, 1)[0]
-    most_mib = max(samples_mib)
-    row(f"{what}: rows of a second recorded", f"{seconds:,}")
-    row("the most memory, MiB", f"{most_mib:.1f}", f"under {LIMIT_MIB}", most_mib < LIMIT_MIB)
-    flat = growth_mib < FLAT_MIB
-    row("growth over the last three quarters, MiB", f"{growth_mib:+.1f}", f"under {FLAT_MIB}", flat)
+class Watched:
+    """A dashboard that is given a key, and has its memory read, every few seconds."""
+
+    def __init__(self, terminal):
+        self.terminal = terminal
+        self.samples_mib = []
+        until_bytes(terminal, b" running")
+
+    def sample(self):
+        self.terminal.press(KEYS[len(self.samples_mib) % len(KEYS)])
+        self.samples_mib.append(psutil.Process(self.terminal.process.pid).memory_info().rss / 2**20)
+
+    def finish(self, what):
+        self.terminal.press("q")
+        assert self.terminal.until_exit() == 0
+        settled = self.samples_mib[int(SETTLING * len(self.samples_mib)) :]
+        growth_mib = np.polyfit(np.linspace(0, 1, len(settled)), settled, 1)[0]
+        most_mib, flat = max(self.samples_mib), growth_mib < FLAT_MIB
+        row(f"{what}: the most MiB", f"{most_mib:.1f}", f"under {LIMIT_MIB}", most_mib < LIMIT_MIB)
+        row("growth over the last three quarters", f"{growth_mib:+.1f}", f"under {FLAT_MIB}", flat)
+
+
+def seconds_recorded(session):
+    with contextlib.closing(sqlite3.connect(session, timeout=60)) as database:
+        return database.execute("SELECT max(id) FROM seconds").fetchone()[0] or 0
 
 
 def main():
@@ -56,28 +73,26 @@ def main():
     Path("clock").mkdir()
     Path("clock/sitecustomize.py").write_text(QUICK_CLOCK)
     env = StandInDriver("driver").env
-    runs = {
-        "real.gpuwatch": env,
-        "quick.gpuwatch": env | {"PYTHONPATH": str(Path("clock").absolute())},
-    }
-    with contextlib.ExitStack() as stack:
-        terminals = []
-        for session, variables in runs.items():
-            command = [*GPUWATCH, "run", "work.py:step", "-w", "8", "--session", session]
-            terminals.append(stack.enter_context(Terminal(command, env=variables)))
-            until_bytes(terminals[-1], b" running")
-        samples, began = [], time.monotonic()
-        while (elapsed_s := time.monotonic() - began) < REAL_S:
-            for terminal in terminals:
-                terminal.wait(0.01)
-                terminal.raw.clear()
-            if elapsed_s >= len(samples) * BETWEEN_KEYS_S:
-                for terminal in terminals:
-                    terminal.press(KEYS[len(samples) % len(KEYS)])
-                samples.append([psutil.Process(t.process.pid).memory_info().rss for t in terminals])
-        for terminal in terminals:
-            terminal.press("q")
-            assert terminal.until_exit() == 0
-    real_mib, quick_mib = np.transpose(samples) / 2**20
-    report(f"{REAL_S / 60:g} real minutes", "real.gpuwatch", real_mib)
-    report(f"{REAL_S * SPEED / 3600:g} simulated hours", "quick.gpuwatch", quick_mib)
+    paths = os.pathsep.join([str(Path("clock").absolute()), *sys.path])
+    command = [*GPUWATCH, "run", "work.py:step", "-w", "8", "--session"]
+    with (
+        Terminal([*command, "real.gpuwatch"], env=env) as on_the_real_clock,
+        Terminal([*command, "quick.gpuwatch"], env=env | {"PYTHONPATH": paths}) as on_a_quick_one,
+    ):
+        real, quick = running = [Watched(on_the_real_clock), Watched(on_a_quick_one)]
+        began = time.monotonic()
+        while running:
+            next_keys = time.monotonic() + BETWEEN_KEYS_S
+            while time.monotonic() < next_keys:
+                for each in running:
+                    each.terminal.wait(0.01)
+                    each.terminal.raw.clear()
+            for each in running:
+                each.sample()
+            if real in running and time.monotonic() - began > REAL_S:
+                real.finish(f"{REAL_S / 60:g} real minutes")
+                running.remove(real)
+            # The engine may not keep up with the clock, so count the seconds that it closed.
+            if quick in running and seconds_recorded("quick.gpuwatch") >= DAY_S:
+                quick.finish(f"{DAY_S:,} simulated seconds")
+                running.remove(quick)

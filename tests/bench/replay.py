@@ -13,7 +13,7 @@ from gpuwatch.records import events
 from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport
 from gpuwatch.replay import Player
 from gpuwatch.store.database import Database
-from gpuwatch.store.listing import sessions_folder
+from gpuwatch.store.names import sessions_folder
 from gpuwatch.store.reader import read_events
 from gpuwatch.store.timeline import Timeline
 from gpuwatch.store.writer import SessionWriter
