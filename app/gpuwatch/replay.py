@@ -13,8 +13,8 @@ from gpuwatch.engine.board import LOG_LINES, Board
 from gpuwatch.errors import UsageError
 from gpuwatch.records.events import Asked, Event
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.store.dashboard_export import export_csvs
 from gpuwatch.store.database import Database
-from gpuwatch.store.files import export_csvs
 from gpuwatch.store.listing import is_being_written
 from gpuwatch.store.overview import Overview, overview_of
 from gpuwatch.store.seeking import WINDOW_SECONDS, leading_to

@@ -36,7 +36,8 @@ from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.records.workloads import Description
 from gpuwatch.store.background import BackgroundWriter, Writer
 from gpuwatch.store.csv_tables import SessionCsv
-from gpuwatch.store.files import RunFiles, export_csvs
+from gpuwatch.store.dashboard_export import export_csvs
+from gpuwatch.store.files import RunFiles
 from gpuwatch.store.writer import SessionWriter
 
 _WRITE_WAIT_S = 10.0

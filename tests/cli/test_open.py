@@ -3,7 +3,7 @@
 import signal
 from pathlib import Path
 
-from gpuwatch.store.listing import sessions_folder
+from gpuwatch.store.names import sessions_folder
 from tests.support.dashboard import Dashboard, run_piped
 from tests.support.events import record
 from tests.support.replays import ending, eventful

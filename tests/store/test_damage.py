@@ -14,7 +14,8 @@ from gpuwatch.records.events import Second
 from gpuwatch.render.lines import plain
 from gpuwatch.replay import Player
 from gpuwatch.store.database import Database
-from gpuwatch.store.listing import find_session, list_sessions, sessions_folder
+from gpuwatch.store.listing import find_session, list_sessions
+from gpuwatch.store.names import sessions_folder
 from gpuwatch.store.overview import overview_of, read_overview
 from gpuwatch.store.reader import read_events
 from gpuwatch.store.timeline import Timeline

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from gpuwatch.errors import UsageError
-from gpuwatch.store import files
+from gpuwatch.store import dashboard_export, names
 from gpuwatch.store.csv_tables import SESSION_COLUMNS, SessionCsv
-from gpuwatch.store.files import RunFiles, export_csvs
+from gpuwatch.store.dashboard_export import export_csvs
+from gpuwatch.store.files import RunFiles
 from tests.support.events import STARTED, changed, record, row, second, series_of
 
 SESSION, CSV = Path("s.gpuwatch"), Path("rows.csv")
@@ -21,7 +22,7 @@ def contents():
 
 @pytest.fixture(autouse=True)
 def _all_in_one_second(monkeypatch):
-    monkeypatch.setattr(files, "_stamp", lambda: "T")
+    monkeypatch.setattr(names, "_stamp", lambda: "T")
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_a_full_disk_leaves_no_half_table(monkeypatch):
         yield from EVENTS
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(files, "read_events", fill_up)
+    monkeypatch.setattr(dashboard_export, "read_events", fill_up)
     with pytest.raises(UsageError, match="No space left"):
         export_csvs(SESSION, [SERIES], Path())
     assert not Path("gpuwatch-T.csv").exists()

@@ -6,7 +6,7 @@ import gpuwatch
 from gpuwatch.analysis.secrets import Redactor
 from gpuwatch.records.events import Logged
 from gpuwatch.render.markdown import scaling_markdown
-from gpuwatch.store.files import export_csvs
+from gpuwatch.store.dashboard_export import export_csvs
 from tests.support.dashboard import run_piped
 from tests.support.recordings import command, line_of, steady
 from tests.support.sessions import recorded

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -35,10 +34,11 @@ def open_session(
 
     With no terminal, print the session's table and answer, or the list.
     """
+    from gpuwatch.cli.printing import has_terminal
     from gpuwatch.store.database import Database
     from gpuwatch.store.listing import find_session
 
-    on_terminal = all(map(os.isatty, range(3))) and os.environ.get("TERM") != "dumb"
+    on_terminal = has_terminal()
     path = _choose(on_terminal, ascii_only) if session is None else find_session(session)
     if path is None:
         return
@@ -55,7 +55,8 @@ def _choose(on_terminal: bool, ascii_only: bool) -> Path | None:
     from gpuwatch.cli.printing import lacks_unicode, print_lines
     from gpuwatch.cli.session_table import session_table
     from gpuwatch.render.lines import clean
-    from gpuwatch.store.listing import list_sessions, sessions_folder
+    from gpuwatch.store.listing import list_sessions
+    from gpuwatch.store.names import sessions_folder
 
     if not (sessions := list_sessions()):
         folder = clean(str(sessions_folder()))

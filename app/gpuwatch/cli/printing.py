@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
     from gpuwatch.records.results import Result
 
 _WIDTH_OF_A_FILE = 160
+
+
+def has_terminal() -> bool:
+    """Whether a dashboard can be shown."""
+    return all(map(os.isatty, range(3))) and os.environ.get("TERM") != "dumb"
 
 
 def lacks_unicode(stream: TextIO) -> bool:
@@ -41,6 +47,10 @@ def print_lines(lines: Iterable[Line], *, ascii_only: bool = False) -> None:
         for line in lines:
             console.print(as_rich_text(line, ascii_only or lacks_unicode(sys.stdout)))
     print(captured.get(), end="", flush=True)
+
+
+def print_note(text: str) -> None:
+    print(f"Note: {clean(text)}", file=sys.stderr)
 
 
 def print_result(

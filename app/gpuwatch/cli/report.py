@@ -25,10 +25,10 @@ def report(
 ) -> None:
     """Write one web page that needs no network. Several sessions share its charts."""
     from gpuwatch.render.lines import clean
-    from gpuwatch.store.files import free_name
     from gpuwatch.store.listing import find_session
+    from gpuwatch.store.names import free_names
 
-    paths, page = [*map(find_session, sessions)], output or free_name(Path(), ".html")
+    paths, page = [*map(find_session, sessions)], output or free_names(Path(), ".html")[0]
     # No backend is used, yet matplotlib will not load with one that it lacks, such as a notebook's.
     os.environ.pop("MPLBACKEND", None)
     # Under a read-only home it keeps its cache in a temporary folder, which needs no warning.

@@ -7,7 +7,6 @@ import os
 import shutil
 import sqlite3
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -15,13 +14,19 @@ from typing import Any, Self
 
 from gpuwatch.errors import UsageError
 from gpuwatch.store import schema
+from gpuwatch.store.read_errors import (
+    READ_ERRORS,
+    damage_in,
+    explained,
+    is_damage,
+    not_ours,
+    sqlite_code,
+)
 
 Row = dict[str, Any]
 _Decoders = list[tuple[str, Callable[[Any], Any]]]
 _PAGE_ROWS = 256  # a long query would lock out a session that is still being written
 _WIDEST_HOLE_ROWS = 4096
-_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, zlib.error)
-_CODES_OF_DAMAGE = ("", "SQLITE_CORRUPT", "SQLITE_ERROR")
 _TYPES = {"INTEGER": (int, float), "REAL": (int, float), "TEXT": (str, bytes), "BLOB": (bytes,)}
 
 
@@ -38,7 +43,7 @@ class Database:
         self.damage: str | None = None
         self._wait_s = wait_s
         self._decoders: dict[tuple[object, ...], _Decoders] = {}
-        with ExitStack() as self._resources, self._explained():
+        with ExitStack() as self._resources, explained(self.path):
             # Any other way of opening would add files beside another program's database.
             with suppress(sqlite3.DatabaseError), closing(self._connect(path, "immutable=1")) as db:
                 self._connection = db
@@ -63,13 +68,13 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Around the reading of anything that damage may spoil without spoiling the rest."""
-        with self._explained():
+        with explained(self.path):
             try:
                 yield
-            except (sqlite3.DatabaseError, *_SIGNS_OF_DAMAGE) as error:
-                if not (self.salvage and _is_damage(error)):
+            except READ_ERRORS as error:
+                if not (self.salvage and is_damage(error)):
                     raise
-                self.damage = self.damage or f"The session {self.path} is damaged ({_why(error)})."
+                self.damage = self.damage or damage_in(self.path, error)
 
     def check(self) -> None:
         """Look for damage in every page, where queries would meet it only in those they need."""
@@ -144,7 +149,7 @@ class Database:
         try:
             return self._connection.execute(statement, values)
         except sqlite3.OperationalError as error:
-            if _code(error) != "SQLITE_READONLY_ROLLBACK":
+            if sqlite_code(error) != "SQLITE_READONLY_ROLLBACK":
                 raise
         # Its writer was killed in a commit. Undoing that is a change, so it is done to a copy.
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuwatch-"))
@@ -164,47 +169,11 @@ class Database:
         ((application,),) = self.query("PRAGMA application_id")
         ((version,),) = self.query("PRAGMA user_version")
         if application != schema.APPLICATION_ID:
-            raise self._not_ours()
+            raise not_ours(self.path)
         if version > schema.FORMAT:
             raise UsageError(
                 f"{self.path} has format {version}, from a newer gpuwatch. Upgrade to it."
             )
-
-    def _not_ours(self) -> UsageError:
-        what = "is" if self.path.stat().st_size else "is empty, so it is"
-        return UsageError(f"{self.path} {what} not a gpuwatch session. Check the path.")
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except UsageError:
-            raise
-        except (sqlite3.DatabaseError, OSError, *_SIGNS_OF_DAMAGE) as error:
-            path, why = self.path, _why(error)
-            if _code(error) == "SQLITE_NOTADB":
-                raise self._not_ours() from None
-            if _code(error) == "SQLITE_BUSY":
-                text = f"Another program has locked the session {path}. Let it go on, or end it."
-            elif _is_damage(error):
-                text = f"The session {path} is damaged ({why}). Use another copy, if there is one."
-            else:
-                text = f"Cannot read the session {path}: {why}. Check the file."
-            raise UsageError(text) from None
-
-
-def _code(error: Exception) -> str:
-    return getattr(error, "sqlite_errorname", "")
-
-
-def _is_damage(error: Exception) -> bool:
-    return not isinstance(error, UsageError | OSError) and _code(error) in _CODES_OF_DAMAGE
-
-
-def _why(error: Exception) -> str:
-    """Python's own words would mean nothing to the reader."""
-    plain = isinstance(error, sqlite3.Error | OSError) or type(error) is ValueError
-    return str(error)[:80] if plain else "a record is unreadable"
 
 
 def _collection(text: str) -> object:

@@ -12,7 +12,7 @@ from typing import Literal
 
 from gpuwatch.errors import UsageError
 from gpuwatch.store.database import Database
-from gpuwatch.store.files import SESSION_SUFFIX
+from gpuwatch.store.names import SESSION_SUFFIX, sessions_folder
 from gpuwatch.store.overview import Overview, overview_of
 
 _NAMES_OFFERED = 3
@@ -30,12 +30,6 @@ class Listed:
     size_bytes: int | None = None
     overview: Overview | None = None
     problem: str | None = None  # why there is no overview
-
-
-def sessions_folder() -> Path:
-    from platformdirs import user_data_path
-
-    return user_data_path("gpuwatch") / "sessions"
 
 
 def session_paths() -> list[Path]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpuwatch.errors import UsageError
-from gpuwatch.store.files import SESSION_SUFFIX
+from gpuwatch.store.names import SESSION_SUFFIX
 
 _STDOUT = 1
 _OTHER_FORMATS = (".xlsx", ".xls", ".pdf", ".png", ".parquet", ".json", ".docx")
