@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +11,6 @@ import typer
 
 from gpuwatch.cli import options
 from gpuwatch.errors import UsageError
-from gpuwatch.render.lines import clean
 
 if TYPE_CHECKING:
     from gpuwatch.analysis.compare import Differences, Side
@@ -63,6 +61,7 @@ def _parse_percent(text: str) -> float:
 
 
 def _read(name: str) -> Side:
+    from gpuwatch.cli.printing import print_note
     from gpuwatch.store.listing import find_session
     from gpuwatch.store.sides import read_side, shareable_overview
 
@@ -70,7 +69,7 @@ def _read(name: str) -> Side:
     if not overview.result.series:
         raise UsageError(f"{overview.path} has no points. Give a session that measured something.")
     if not overview.ended:
-        print(f"Note: {clean(str(overview.path))} is unfinished, or was cut off.", file=sys.stderr)
+        print_note(f"{overview.path} is unfinished, or was cut off.")
     return read_side(overview)
 
 

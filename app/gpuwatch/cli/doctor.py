@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import json
 import os
@@ -11,7 +10,6 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
-from importlib import metadata
 from typing import TYPE_CHECKING, Annotated, Any
 
 from gpuwatch.cli import options
@@ -34,6 +32,8 @@ def doctor(
     ascii_only: options.Ascii = False,
 ) -> None:
     """Show what a bug report needs, and test the timing on each device."""
+    import asyncio
+
     from gpuwatch.cli.printing import print_lines
     from gpuwatch.engine.options import find_python
     from gpuwatch.engine.reaping import Reaper
@@ -103,6 +103,8 @@ def _further_facts(rig: Rig) -> dict[str, Any]:
 
 
 def _version(package: str) -> str | None:
+    from importlib import metadata
+
     with contextlib.suppress(metadata.PackageNotFoundError):
         return metadata.version(package)
     return None

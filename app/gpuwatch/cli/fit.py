@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -31,10 +30,9 @@ def fit(
 ) -> None:
     """Give the answer for a table that was measured elsewhere."""
     from gpuwatch.analysis.table_answer import answer_from_table
-    from gpuwatch.cli.printing import print_result
+    from gpuwatch.cli.printing import print_note, print_result
     from gpuwatch.engine.options import parse_duration_ms
     from gpuwatch.records.results import Result
-    from gpuwatch.render.lines import clean
     from gpuwatch.store.scaling_table import read_scaling_table
 
     max_p99_ms = None if max_p99 is None else parse_duration_ms(max_p99)
@@ -43,7 +41,7 @@ def fit(
         workers_column=workers_column,
         throughput_column=throughput_column,
         p99_column=p99_column,
-        on_note=lambda note: print(f"Note: {clean(note)}", file=sys.stderr),
+        on_note=print_note,
     )
     _require_few(len(measured), _MOST_SERIES, "series")
     _require_few(sum(len(each.points) for each in measured), _MOST_POINTS, "points")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -27,14 +26,14 @@ def monitor(
     ascii_only: options.Ascii = False,
 ) -> None:
     """Watch the GPUs, their processes and the CPU, with no workload."""
+    from gpuwatch.cli.printing import has_terminal
     from gpuwatch.engine.device_watch import DeviceWatch
 
     watch = DeviceWatch()
-    has_terminal = all(map(os.isatty, range(3))) and os.environ.get("TERM") != "dumb"
     try:
         if as_json:
             print(json.dumps(_document(watch.read_once()), indent=2), flush=True)
-        elif once or not has_terminal:
+        elif once or not has_terminal():
             _print(watch, ascii_only)
         else:
             _show(watch, ascii_only)

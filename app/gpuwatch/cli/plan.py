@@ -54,16 +54,13 @@ def plan(
     """Predict how many GPUs each layer should get."""
     from gpuwatch.analysis.plan_costs import Network
     from gpuwatch.analysis.planner import make_plan
-    from gpuwatch.cli.printing import output_width, print_lines
+    from gpuwatch.cli.printing import output_width, print_lines, print_note
     from gpuwatch.render.lines import Span, clean
     from gpuwatch.render.plan_dot import plan_dot
     from gpuwatch.render.plan_summary import plan_summary
     from gpuwatch.render.plan_words import caveats, measuring_command
     from gpuwatch.store.plan_files import write_plan_files
     from gpuwatch.store.plan_profile import read_profile
-
-    def note(text: str) -> None:
-        print(f"Note: {clean(text)}", file=sys.stderr)
 
     _check("--gpus", gpus, 1, "a count of 1 or more")
     _check("--global-batch", global_batch, 1, "a count of 1 or more")
@@ -74,11 +71,11 @@ def plan(
     if as_json and as_dot:
         raise UsageError("The JSON and the drawing cannot both go to stdout. Give --dot a file.")
     output, dot = (None if path == _STDOUT else path for path in (output, dot))
-    measured = read_profile(profile, seq_len=seq_len, world_size=world_size, on_note=note)
+    measured = read_profile(profile, seq_len=seq_len, world_size=world_size, on_note=print_note)
     saved = make_plan(measured, gpus, global_batch, limit, Network(bandwidth, latency))
     write_plan_files(saved, profile, output, dot)
     for caveat in caveats(saved):
-        note(caveat)
+        print_note(caveat)
     if as_json or as_dot:
         # Graphviz reads UTF-8, whatever the locale.
         sys.stdout.buffer.write((saved.to_json() if as_json else plan_dot(saved)).encode())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shlex
 import sys
 from pathlib import Path
@@ -39,6 +38,7 @@ def run(
     ascii_only: options.Ascii = False,
 ) -> None:
     """Open the live dashboard on a workload."""
+    from gpuwatch.cli.printing import has_terminal
     from gpuwatch.engine.options import parse_count
     from gpuwatch.engine.request import read_request
 
@@ -59,7 +59,7 @@ def run(
         ray_gpus=ray_gpus,
     )
     count = parse_count(workers)
-    if not all(map(os.isatty, range(3))) or os.environ.get("TERM") == "dumb":
+    if not has_terminal():
         from gpuwatch.store.files import RunFiles
 
         RunFiles(workload, session, csv).discard()
