@@ -92,7 +92,7 @@ def test_series_are_compared_at_their_recommended_counts():
     assert (found.winner, found.winner_workers) == (processes, 2)
     assert (found.runner_up, found.runner_up_workers) == (threads, 1)
     assert (found.by, found.ratio, found.tie) == ("throughput", 1.8, False)
-    assert (found.not_comparable, found.unranked) == (None, (broken,))
+    assert found.not_comparable is None
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import sys
 import pytest
 from scipy import stats
 
-from gpuwatch.analysis.intervals import interval, standard_error, student_t
+from gpuwatch.analysis.intervals import interval, relative_error, student_t
+from gpuwatch.records.results import Point
 
 
 def test_three_visits_give_the_textbook_interval():
@@ -23,7 +24,8 @@ def test_a_single_visit_has_no_interval(visits):
 def test_the_low_end_stops_at_zero_and_the_error_can_still_be_recovered():
     low, high = interval(10, [5, 15])
     assert low == 0
-    assert standard_error(10, high, 2) == pytest.approx(5)
+    point = Point(workers=1, items_per_s=10, items_per_s_high=high, visits=2)
+    assert relative_error(point) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 5, 9, 29, 999])

@@ -12,7 +12,7 @@ from gpuwatch.records.results import Point, Series
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Ranking:
     """The two best series, each at its recommended count."""
 
     winner: Series | None = None
@@ -24,7 +24,6 @@ class Comparison:
     tie: bool = False
     # "no_count": fewer than two series have a recommended count. If one has, it is `winner`.
     not_comparable: Literal["units", "no_count"] | None = None
-    unranked: tuple[Series, ...] = ()  # those with no recommended count
 
 
 def has_fixed_rate(series: Series) -> bool:
@@ -101,36 +100,33 @@ def best_workers(
     return min((point.workers for point in candidates), default=None)
 
 
-def rank_series(series: Sequence[Series], *, fixed_rate: bool = False) -> Comparison:
+def rank_series(series: Sequence[Series], *, fixed_rate: bool = False) -> Ranking:
     """Compare series at their `best_workers`, in items a second.
 
     Under a fixed rate all that keep up are equally fast: the fewest workers win, then the best p99.
     """
     recommended = [(line, _recommended_point(line)) for line in series]
     entries = [(line, point) for line, point in recommended if point is not None]
-    unranked = tuple(line for line, point in recommended if point is None)
     if len(entries) < 2:
         only = entries[0][0] if entries else None
-        return Comparison(
+        return Ranking(
             winner=only,
             winner_workers=only.best_workers if only else None,
             not_comparable="no_count",
-            unranked=unranked,
         )
     if len({line.unit for line, _ in entries}) > 1:
-        return Comparison(not_comparable="units", unranked=unranked)
+        return Ranking(not_comparable="units")
 
     if fixed_rate:
         entries.sort(key=lambda entry: (entry[1].workers, entry[1].p99_ms or math.inf))
     else:
         entries.sort(key=lambda entry: -throughput(entry[1]))
     (winner, first), (runner_up, second) = entries[:2]
-    ranking = Comparison(
+    ranking = Ranking(
         winner=winner,
         runner_up=runner_up,
         winner_workers=first.workers,
         runner_up_workers=second.workers,
-        unranked=unranked,
     )
     if not fixed_rate:
         tie = is_tie(second, first, [point for _, point in entries])

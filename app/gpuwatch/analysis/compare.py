@@ -11,7 +11,7 @@ from typing import Literal
 from gpuwatch.analysis.answer import has_fixed_rate, throughput
 from gpuwatch.analysis.changes import Change, Estimate, changes
 from gpuwatch.analysis.histogram import Histogram
-from gpuwatch.analysis.intervals import standard_error
+from gpuwatch.analysis.intervals import relative_error, visits_behind_interval
 from gpuwatch.analysis.matching import Difference, Matches, match_series
 from gpuwatch.analysis.stays import PointKey
 from gpuwatch.records.results import Point, Result, Series
@@ -19,7 +19,6 @@ from gpuwatch.records.results import Point, Result, Series
 Verdict = Literal["same", "faster", "slower", "unsure", "broken", "fixed", "failed"]
 # Where no point has two visits, noise is taken to reach these ratios, if it settled or did not.
 SETTLED_ALLOWANCE, NOISY_ALLOWANCE = 4 / 3, 2.0
-_USUAL_VISITS = 3
 
 
 @dataclass(frozen=True)
@@ -103,11 +102,10 @@ def _throughput(measured: _Measured) -> Estimate:
     point = measured.point
     if not (rate := throughput(point)):
         return Estimate(None)
-    if point.items_per_s_high is None:
+    if (error := relative_error(point)) is None:
         return Estimate(rate)
-    visits = max(2, point.visits or _USUAL_VISITS)
-    error = standard_error(rate, point.items_per_s_high, visits)
-    return Estimate(rate, visits, error * math.sqrt(visits) / rate)
+    visits = visits_behind_interval(point)
+    return Estimate(rate, visits, error * math.sqrt(visits))
 
 
 def _mean(measured: _Measured) -> Estimate:

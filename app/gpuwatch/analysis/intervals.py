@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist
 
+from gpuwatch.records.results import Point
+
+_USUAL_VISITS = 3  # for a table that has intervals but no count of visits
 _UPPER_QUANTILE = 0.975  # of a two-sided 95% interval
 
 
@@ -22,9 +25,16 @@ def interval(centre: float, visits: Sequence[float]) -> tuple[float, float] | No
     return max(0.0, centre - half_width), centre + half_width
 
 
-def standard_error(centre: float, high: float, visits: int) -> float:
-    """The standard error behind an interval. Its low end may be cut off at 0, so use the high."""
-    return (high - centre) / student_t(_UPPER_QUANTILE, visits - 1)
+def relative_error(point: Point) -> float | None:
+    """The standard error behind its interval, as a share of its throughput."""
+    if not point.items_per_s or point.items_per_s_high is None:
+        return None
+    reach = point.items_per_s_high / point.items_per_s - 1  # the low end may be cut off at 0
+    return reach / student_t(_UPPER_QUANTILE, visits_behind_interval(point) - 1)
+
+
+def visits_behind_interval(point: Point) -> int:
+    return max(2, point.visits or _USUAL_VISITS)
 
 
 def student_t(probability: float, freedom: int) -> float:

@@ -6,14 +6,13 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from gpuwatch.analysis.intervals import standard_error, student_t
+from gpuwatch.analysis.intervals import relative_error, student_t, visits_behind_interval
 from gpuwatch.records.results import Point
 
 CLOSE = 0.05  # this near to the best is a tie, whatever the intervals say
 CLEAR_LEAD = 1.5  # this many times faster is never a tie, however wide an interval is
 
 _FALSE_LEAD_CHANCE = 0.05
-_USUAL_VISITS = 3  # for a table that has intervals but no count of visits
 # The median of standard errors from three visits each is √ln 2 of the true one.
 _MEDIAN_SHORTFALL = math.sqrt(math.log(2))
 
@@ -40,23 +39,12 @@ def _overlap(slower: Point, fastest: Point) -> bool:
 
 def _lead_that_noise_explains(slower: Point, fastest: Point, among: Sequence[Point]) -> float:
     """The largest relative lead that the luckiest of several equal points would plausibly have."""
-    errors = [(error, point) for point in among if (error := _relative_error(point)) is not None]
+    errors = [(error, point) for point in among if (error := relative_error(point)) is not None]
     if not errors:
         return 0.0
     # Three visits can agree by luck, so no point is taken as steadier than the typical one.
     typical = median(error for error, _ in errors) / _MEDIAN_SHORTFALL
-    pair = (max(_relative_error(point) or 0.0, typical) for point in (slower, fastest))
-    freedom = sum(_visits(point) - 1 for _, point in errors)
+    pair = (max(relative_error(point) or 0.0, typical) for point in (slower, fastest))
+    freedom = sum(visits_behind_interval(point) - 1 for _, point in errors)
     rivals = max(1, len(among) - 1)
     return student_t(1 - _FALSE_LEAD_CHANCE / rivals, freedom) * math.hypot(*pair)
-
-
-def _relative_error(point: Point) -> float | None:
-    if not point.items_per_s or point.items_per_s_high is None:
-        return None
-    error = standard_error(point.items_per_s, point.items_per_s_high, _visits(point))
-    return error / point.items_per_s
-
-
-def _visits(point: Point) -> int:
-    return max(2, point.visits or _USUAL_VISITS)
