@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +35,10 @@ from gpuwatch.records import events
 from gpuwatch.records.results import Result, Series
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.records.workloads import Description
-from gpuwatch.store.background import BackgroundWriter, Writer
-from gpuwatch.store.csv_tables import SessionCsv
 from gpuwatch.store.dashboard_export import export_csvs
 from gpuwatch.store.files import RunFiles
-from gpuwatch.store.writer import SessionWriter
+from gpuwatch.store.recorder import Recorder
 
-_WRITE_WAIT_S = 10.0
 _WANTED_DESCRIPTORS = 8192
 
 
@@ -74,10 +72,8 @@ class Session:
         self._engine = Engine(self._rig, request.recipes[0], workers, request.max_p99_ms)
         self._controls = Controls(self._engine, request)
         self._board = Board(self._engine.asked)
-        self.cut_short: set[Path] = set()  # files that lack the end of the run
-        self._writers = [self._writer(SessionWriter(files.session), files.session)]
-        if files.csv and files.csv_path:
-            self._writers.append(self._writer(SessionCsv(files.csv), files.csv_path))
+        self._recorder = Recorder(files, partial(self._call, self._rig.log, "warning"))
+        self.cut_short = self._recorder.cut_short  # files that lack the end of the run
         started = events.SessionStarted(
             time=datetime.now(UTC), command=tuple(command), max_p99_ms=request.max_p99_ms
         )
@@ -111,7 +107,7 @@ class Session:
 
     @property
     def recording(self) -> bool:
-        return not self._writers[0].failed
+        return self._recorder.recording
 
     @property
     def stopping(self) -> bool:
@@ -161,7 +157,7 @@ class Session:
 
     def export(self) -> tuple[Path, Path]:
         """Write both CSVs to the current folder. It takes a while for a long session."""
-        self._writers[0].flush(_WRITE_WAIT_S)
+        self._recorder.flush()
         paths = export_csvs(self.files.session, self.snapshot().series, Path.cwd())
         self.exports += paths
         if not self.recording:  # the rows come from the recording
@@ -194,11 +190,8 @@ class Session:
         finally:
             self._snapshot = self._board.snapshot()
             self._rig.close()
-            paths = (self.files.session, self.files.csv_path)
-            for writer, path in zip(self._writers, paths, strict=False):
-                writer.put(events.SessionEnded(elapsed_s=self._rig.elapsed_s()))
-                if not writer.close(_WRITE_WAIT_S) and path:
-                    self.cut_short.add(path)
+            self._recorder.put(events.SessionEnded(elapsed_s=self._rig.elapsed_s()))
+            self._recorder.close()
             self.stopped.set()
             self.on_change()
 
@@ -232,8 +225,7 @@ class Session:
         self.stop()
 
     def _emit(self, event: events.Event) -> None:
-        for writer in self._writers:
-            writer.put(event)
+        self._recorder.put(event)
         self._board.take(event)
         if isinstance(event, events.EnvironmentRead):
             self._environment = dict(event.environment)
@@ -245,14 +237,6 @@ class Session:
         self._change_pending = False
         self._snapshot = self._board.snapshot()
         self.on_change()
-
-    def _writer(self, writer: Writer, path: Path) -> BackgroundWriter:
-        def warn(error: Exception) -> None:
-            self.cut_short.add(path)
-            text = f"Writing to {path} has stopped: {error}. The run goes on, and keeps its points."
-            self._call(self._rig.log, "warning", text)
-
-        return BackgroundWriter(writer, warn)
 
     def _call(self, function: Callable[..., object], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # the engine has stopped

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpuwatch.analysis.histogram import MIN_STEPS_FOR_P99, rank_of
 from gpuwatch.analysis.ranks import group_steps, straggler
+from gpuwatch.analysis.recent import Recent
 from gpuwatch.records import events
 from gpuwatch.records.events import Asked, Event, Logged, Second, WorkerRow, WorkerStatus
 from gpuwatch.records.results import Series
 from gpuwatch.records.snapshot import HISTORY_S, DeviceMoment, Mark, Moment, Snapshot, WorkerView
-from gpuwatch.records.steps import Ints
 from gpuwatch.render.names import short_workload
 
 LOG_LINES = 2000
@@ -22,32 +21,9 @@ _KEYS_OF_ONE_CHANGE_S = 1.5
 _AT_WORK = ("warming", "running")
 
 
-class _Recent:
-    """Percentiles of the latest steps: p50 of the last second, p99 of at least a hundred."""
-
-    def __init__(self) -> None:
-        self._seconds: deque[Ints] = deque()
-        self.p50_ms: float | None = None
-        self.p99_ms: float | None = None
-
-    def add(self, latency_ns: Ints) -> None:
-        if not len(latency_ns):
-            return
-        self._seconds.append(np.sort(latency_ns))
-        self.p50_ms = float(self._seconds[-1][rank_of(0.5, len(latency_ns))]) / 1e6
-        while sum(map(len, self._seconds)) - len(self._seconds[0]) >= MIN_STEPS_FOR_P99:
-            self._seconds.popleft()
-        pooled = np.sort(np.concatenate(self._seconds))
-        enough = len(pooled) >= MIN_STEPS_FOR_P99
-        self.p99_ms = float(pooled[rank_of(0.99, len(pooled))]) / 1e6 if enough else None
-
-    def start_afresh(self) -> None:
-        self._seconds.clear()
-
-
 @dataclass
 class _Track:
-    recent: _Recent = field(default_factory=_Recent)
+    recent: Recent = field(default_factory=Recent)
     history_ms: deque[float | None] = field(default_factory=lambda: deque(maxlen=HISTORY_S))
     row: WorkerRow | None = None
     last_stepped: WorkerRow | None = None
@@ -62,7 +38,7 @@ class Board:
         self._tracks: dict[int, _Track] = {}
         self._views: dict[int, tuple[WorkerStatus, WorkerView]] = {}  # good until the next second
         self._workers: tuple[WorkerView, ...] | None = None
-        self._pooled = _Recent()
+        self._pooled = Recent()
         self._history: deque[Moment] = deque(maxlen=HISTORY_S + 2)
         self._device_history: deque[DeviceMoment] = deque(maxlen=HISTORY_S)
         self._marks: deque[Mark] = deque(maxlen=HISTORY_S)
@@ -124,7 +100,7 @@ class Board:
     def _on_asked(self, asked: Asked) -> None:
         before, self._base = self._base.asked, replace(self._base, asked=asked)
         if asked.series != before.series:
-            self._roster, self._tracks, self._pooled = (), {}, _Recent()
+            self._roster, self._tracks, self._pooled = (), {}, Recent()
             self._views, self._workers = {}, None
             self._base = replace(self._base, why_cpu=None, background=None)
             same = asked.workload == before.workload

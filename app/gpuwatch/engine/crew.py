@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import statistics
 from collections.abc import Sequence
 
 from gpuwatch.engine.absences import Absences
@@ -15,6 +14,7 @@ from gpuwatch.engine.group_watch import GroupWatch
 from gpuwatch.engine.leavers import Leavers
 from gpuwatch.engine.rank_fleet import RankFleet
 from gpuwatch.engine.rig import Rig
+from gpuwatch.engine.step_times import StepTimes
 from gpuwatch.engine.worker import STALL_STEPS, Failure, WorkerHandle
 from gpuwatch.engine.worker_news import WorkerNews
 from gpuwatch.host import rendezvous
@@ -44,8 +44,7 @@ class Crew:
         self.failures: list[WorkerHandle] = []  # for the engine to take
         self._rig = rig
         self._leavers = Leavers(rig, steps_take_turns=curve.recipe.load.kind == "serial")
-        self._step_ns, self._step_workers = 0, 1
-        self._warm_up_step_ns = 0
+        self._times = StepTimes()
         self._stirred = False
         self.restart_arrivals()
 
@@ -55,8 +54,7 @@ class Crew:
 
     @property
     def expected_step_ns(self) -> int:
-        """At worst, more workers make each step longer in proportion."""
-        return int(self._step_ns * max(1.0, len(self.staying) / self._step_workers))
+        return self._times.step_ns(len(self.staying))
 
     @property
     def is_calm(self) -> bool:
@@ -134,7 +132,7 @@ class Crew:
         if self.absences.ends_one(now_ns := self._rig.now_ns()):
             self.changed_ns = now_ns  # which ends the visit at the tick before
             self.restart_arrivals()
-        self._learn_step_time()
+        self._times.learn(self.workers)
         if self._group:
             self._group.tick(self.staying, self.expected_step_ns, paused=self.paused)
         if self.background:
@@ -146,9 +144,7 @@ class Crew:
     def update_states(self) -> None:
         now_ns, step_ns = self.absences.judged_at_ns(self._rig.now_ns()), self.expected_step_ns
         for worker in self.workers:
-            # First steps may all queue for one compiler or one lock.
-            warm_up_ns = self._warm_up_step_ns * worker.batch_size
-            expected_ns = max(step_ns, warm_up_ns if worker.warm_since_ns is None else 0)
+            expected_ns = max(step_ns, self._times.warm_up_ns(worker))
             worker.update_state(now_ns, expected_ns)
             if step_ns and not worker.starved and not self._group:
                 self._look_for_starvation(worker, now_ns - STALL_STEPS * expected_ns, now_ns)
@@ -165,22 +161,12 @@ class Crew:
         departed = [worker for worker in self.workers if worker.leaving and worker.ended]
         for worker in self.workers:
             worker.fresh.clear()
-        for worker in self.workers:
             if worker.ended:
                 self._news.give_up_trace(worker)
         for worker in departed:
             self.workers.remove(worker)
             self.changed_ns = self._rig.now_ns()
         return departed
-
-    def _learn_step_time(self) -> None:
-        warm = [each for each in self.workers if each.fresh and each.warm_since_ns is not None]
-        if warm:
-            self._step_ns = statistics.median_low(each.step_ns for each in warm)
-            self._step_workers = max(1, sum(e.placed and not e.ended for e in self.workers))
-            # From the first to be warm, since a later worker's warm-up may have been starved.
-            first_ns = min(each.slowest_warm_up_ns for each in warm)
-            self._warm_up_step_ns = self._warm_up_step_ns or first_ns
 
     def _clear_seats_of_the_dead(self) -> None:
         living = {worker.index for worker in self.workers if not worker.ended}
