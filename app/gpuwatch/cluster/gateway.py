@@ -56,7 +56,6 @@ class Gateway:
         self._gathering = _Booking()
         self._lines: dict[str, NodeLine] = {}  # by node id
         self._line_of: dict[int, NodeLine] = {}
-        self._names: dict[str, str] = {}
         self._eager = False
         self._tasks: set[asyncio.Task[None]] = set()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from gpuwatch.engine.curve import Curve
 from gpuwatch.engine.headroom import lack_of_ram
@@ -24,6 +25,15 @@ _CLEAN_UP_S = 1.0
 _LOADING_SLOT_NS = 20_000_000_000  # a host that takes longer stops holding up the next ones
 
 
+@dataclass
+class _Lodging:
+    """What the fleet knows of one host."""
+
+    label: str  # on its lines in the log
+    launched_ns: int
+    workers: list[WorkerHandle] = field(default_factory=list)
+
+
 class Fleet:
     def __init__(
         self,
@@ -39,9 +49,7 @@ class Fleet:
         self._workers = workers
         self._on_worker_message = on_worker_message
         self._fail = fail
-        self._launched_ns: dict[AnyHost, int] = {}
-        self._labels: dict[AnyHost, str] = {}
-        self._lodgers: dict[AnyHost, list[WorkerHandle]] = {}
+        self._lodgings: dict[AnyHost, _Lodging] = {}
         self._placing: asyncio.Handle | None = None
         self.paused = False
         self.preloader = Preloader(curve, rig, self._place_soon)
@@ -54,7 +62,7 @@ class Fleet:
 
     @property
     def hosts(self) -> list[AnyHost]:
-        return list(self._launched_ns)
+        return list(self._lodgings)
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
@@ -71,7 +79,7 @@ class Fleet:
     def _lodge(self, worker: WorkerHandle, host: AnyHost | None) -> None:
         if host:
             worker.host = host
-            self._lodgers[host] = [*self._living_on(host), worker]
+            self._lodgings[host].workers = [*self._living_on(host), worker]
 
     def _hand_over_waiting(self) -> None:
         for host in self.hosts:
@@ -89,12 +97,7 @@ class Fleet:
         if self._rig.cluster:  # which decides what there is room for
             return self._launch(worker, f"worker {worker.number}")
         # A few at a time: they would only share the cores, and memory can be checked in between.
-        recent_ns = self._rig.now_ns() - _LOADING_SLOT_NS
-        loading = sum(
-            self._launched_ns.get(each.host, recent_ns) > recent_ns
-            for each in self._workers
-            if each.host and not (each.placed or each.ended)
-        )
+        loading = self._count_loading()
         if loading >= max(2, min(len(usable_cores()), 8)):
             return None
         if not self.preloader.is_ready():  # first, since a fork needs less memory
@@ -104,6 +107,11 @@ class Fleet:
             worker.end()
             return None
         return self._launch(worker, f"worker {worker.number}")
+
+    def _count_loading(self) -> int:
+        recent_ns = self._rig.now_ns() - _LOADING_SLOT_NS
+        recent = (each for each in self._lodgings.values() if each.launched_ns > recent_ns)
+        return sum(not (w.placed or w.ended) for each in recent for w in each.workers)
 
     def _host_mib(self) -> float:
         """What one more host would take. It adds no copy of shared weights or libraries."""
@@ -125,7 +133,7 @@ class Fleet:
         except OSError as error:
             self._refuse([worker], Failure(f"No process could be started: {error}."))
             return None
-        self._launched_ns[host], self._labels[host] = self._rig.now_ns(), label
+        self._lodgings[host] = _Lodging(label, self._rig.now_ns())
         self._rig.hosts.watch(host.pid)
         host.send("pause", paused=self.paused)
         return host
@@ -220,7 +228,7 @@ class Fleet:
                 worker.end()
         else:
             self._refuse(self._living_on(host), Failure(cause, died=True))
-        del self._launched_ns[host], self._labels[host], self._lodgers[host]
+        del self._lodgings[host]
         self._rig.hosts.forget(host.pid)
         host.close()
 
@@ -230,7 +238,7 @@ class Fleet:
 
     def _log_output(self, host: AnyHost, *, last: bool) -> None:
         if lines := host.output.take_lines(last=last):
-            self._rig.log("output", "\n".join(lines), self._labels[host])
+            self._rig.log("output", "\n".join(lines), self._lodgings[host].label)
 
     def quit(self) -> None:
         self._settle_first_load(RuntimeError("The workload was stopped before it had loaded."))
@@ -249,4 +257,5 @@ class Fleet:
         self._launcher.close()
 
     def _living_on(self, host: AnyHost) -> list[WorkerHandle]:
-        return [each for each in self._lodgers.get(host, ()) if not each.ended]
+        lodging = self._lodgings.get(host)
+        return [each for each in lodging.workers if not each.ended] if lodging else []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import importlib.util
 import json
 import os
 import signal
@@ -12,21 +11,18 @@ import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from gpuwatch.engine.forks import UNKNOWN_STATUS, Fork
 from gpuwatch.engine.output import OutputTap
 from gpuwatch.engine.reaping import Reaper
 from gpuwatch.engine.request import Recipe
-from gpuwatch.host import bootstrap
+from gpuwatch.engine.spawning import spawn_host
 from gpuwatch.host.channel import Message, encode
 from gpuwatch.host.group import Membership
-from gpuwatch.host.reaper import MARK_VARIABLE
 from gpuwatch.host.ring import RING_BYTES, anonymous_file
 from gpuwatch.sensors.cgroup import oom_kills
 
-_THREAD_COUNT_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _SIGNAL_WORDS = {signal.SIGABRT: "aborted", signal.SIGSEGV: "crashed", signal.SIGBUS: "crashed"}
 _TIME_FOR_THE_REAPER_S = 0.5
 
@@ -190,42 +186,3 @@ class HostProcess:
         """One that was closed alive would otherwise stay a zombie."""
         if isinstance(self._process, subprocess.Popen) and self._process.poll() is None:
             self._loop.call_later(_TIME_FOR_THE_REAPER_S, self._collect)
-
-
-def spawn_host(
-    recipe: Recipe,
-    mark: str,
-    output_fd: int,
-    fds: Sequence[int],
-    variables: Mapping[str, str] | None = None,
-    *,
-    as_template: bool = False,
-) -> subprocess.Popen[bytes]:
-    """The first of `fds` is its channel."""
-    role = [bootstrap.TEMPLATE_ARGUMENT] if as_template else []
-    return subprocess.Popen(
-        [recipe.python, "-P", bootstrap.__file__, str(fds[0]), *role],
-        stdin=subprocess.DEVNULL,
-        stdout=output_fd,
-        stderr=output_fd,
-        pass_fds=fds,
-        env=_environment(recipe, mark) | dict(variables or {}),
-        start_new_session=True,
-    )
-
-
-def _environment(recipe: Recipe, mark: str) -> dict[str, str]:
-    folders = {}
-    for package in ("gpuwatch", "gpuwatch_workloads"):
-        if (spec := importlib.util.find_spec(package)) and spec.origin:
-            folders[package] = str(Path(spec.origin).parents[1])
-    environment = {
-        **os.environ,
-        **dict.fromkeys(_THREAD_COUNT_VARIABLES, str(recipe.intra_op)),
-        MARK_VARIABLE: mark,
-        bootstrap.LOCATIONS_VARIABLE: json.dumps(folders),
-    }
-    if set(recipe.devices) == {"cpu"}:
-        # A plain step that takes "cuda if available" then runs where it was asked to.
-        environment["CUDA_VISIBLE_DEVICES"] = ""
-    return environment

@@ -14,10 +14,10 @@ from collections import deque
 from collections.abc import Callable
 
 from gpuwatch.engine.forks import Fork
-from gpuwatch.engine.hosts import spawn_host
 from gpuwatch.engine.output import OutputTap
 from gpuwatch.engine.request import Recipe
 from gpuwatch.engine.rig import Rig
+from gpuwatch.engine.spawning import spawn_host
 from gpuwatch.host.channel import PACKET_BYTES, Message, encode
 
 _ROOM_FOR_A_MARK = 48  # each fork writes its own over the template's
