@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 HOST = """
 import json, sys, threading
 import limits
-from gpuwatch.host.runtime import gil_span
+from gpuwatch.host.gil import gil_span
 
 def work():
     ready.wait()

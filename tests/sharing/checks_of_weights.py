@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from gpuwatch.host import sharing_cuda, sharing_memory
-from gpuwatch.sensors.cgroup import MemoryLimit
+from gpuwatch.sensors import cgroup
 from tests.sharing.hosts import Series, memory_mib, report
 
 MIB = 1 << 20
@@ -214,7 +214,7 @@ def check_nothing_to_share_is_said_and_built_in_each_host():
 def check_without_room_each_host_keeps_its_own():
     def little_ram():
         frees_mib = iter([1000, 10])
-        sharing_memory.cgroup.memory_limit = lambda: MemoryLimit(1000, next(frees_mib))
+        cgroup.memory_limit = lambda: cgroup.MemoryLimit(1000, next(frees_mib))
 
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 import gpuwatch
 from gpuwatch.host.signature import AtLeast
-from gpuwatch_workloads.support import compiling, hub, kv_cache, pretrained, sizing, tasks
-from gpuwatch_workloads.support.jobs import Job
+from gpuwatch_workloads.support import compiling, hf_tasks, hub, kv_cache, pretrained, sizing
+from gpuwatch_workloads.support.hf_job import Job
 from gpuwatch_workloads.support.memory import require_room
 
 _SMALLER = "Use a smaller model, dtype, batch or seq_len, or run fewer workers."
@@ -99,11 +99,11 @@ def _tried_stages(
     ):
         empty_cache = kv_cache.empty_caches(model, job.cache, tokens, job.positions)
         if job.task == "train":
-            stages = tasks.train(model, tokens, empty_cache, mode)
+            stages = hf_tasks.train(model, tokens, empty_cache, mode)
         elif job.task == "generate":
-            stages = tasks.generate(model, tokens, job.new_tokens, empty_cache, mode)
+            stages = hf_tasks.generate(model, tokens, job.new_tokens, empty_cache, mode)
         else:
-            stages = tasks.forward(model, inputs, empty_cache, mode)
+            stages = hf_tasks.forward(model, inputs, empty_cache, mode)
         if mode == "off":
             for stage in stages.values():
                 stage()

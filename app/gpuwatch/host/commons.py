@@ -10,11 +10,12 @@ from gpuwatch.host.channel import Channel
 from gpuwatch.host.compiles import CompileWatch
 from gpuwatch.host.cuda import StreamPool
 from gpuwatch.host.floor import Floor
+from gpuwatch.host.gil import GilWatch
 from gpuwatch.host.group import Membership
-from gpuwatch.host.interpreter import GilWatch, ThreadSettings
 from gpuwatch.host.loading import Workload
 from gpuwatch.host.rendezvous import SharedLock
 from gpuwatch.host.set_ups import SetUpQueue
+from gpuwatch.host.thread_settings import ThreadSettings
 
 
 @dataclass

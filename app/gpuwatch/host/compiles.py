@@ -19,7 +19,7 @@ def _dynamo_callbacks() -> Any:
     return getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None)
 
 
-def _keep_variants_in_order() -> None:
+def keep_variants_in_order() -> None:
     """A thread that searches the compiled variants while torch reorders them compiles again."""
     frames = getattr(getattr(sys.modules["torch"]._C, "_dynamo", None), "eval_frame", None)
     if reorder := getattr(frames, "_set_lru_cache", None):
@@ -39,7 +39,7 @@ class CompileWatch:
         if callbacks and self._on_start not in callbacks.start_callbacks:
             callbacks.register_start_callback(self._on_start)
             callbacks.register_end_callback(self._on_end)
-            _keep_variants_in_order()
+            keep_variants_in_order()
 
     def _on_start(self, *_: object) -> None:
         if compiling := getattr(self._thread, "compiling", None):

@@ -24,8 +24,8 @@ from gpuwatch.host.convoy import Convoy
 from gpuwatch.host.cuda import StreamPool, select_device
 from gpuwatch.host.devices import Placement, require_device
 from gpuwatch.host.failures import refusal
+from gpuwatch.host.gil import GilWatch
 from gpuwatch.host.group import Membership, join_group, refused_sizes
-from gpuwatch.host.interpreter import GilWatch, ThreadSettings
 from gpuwatch.host.lessons import Teacher
 from gpuwatch.host.loading import load_workload
 from gpuwatch.host.loads import Lockstep, Loop, make_load
@@ -34,6 +34,7 @@ from gpuwatch.host.rendezvous import Rendezvous
 from gpuwatch.host.ring import RingWriter
 from gpuwatch.host.runner import Removed, Runner
 from gpuwatch.host.template import serve_as_template
+from gpuwatch.host.thread_settings import ThreadSettings
 
 _POLL_S = 0.005
 _TIME_FOR_THE_REAPER_S = 1.0

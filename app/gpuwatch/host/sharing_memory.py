@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import errno
 import mmap
-import re
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuwatch.figures import memory
 from gpuwatch.host.devices import import_torch
+from gpuwatch.host.free_ram import free_ram_bytes
 from gpuwatch.host.sharing_file import ShelfFile, round_up
-from gpuwatch.sensors import cgroup
 
 _MIB = 1 << 20
 _BATCH_BYTES = 32 * _MIB
@@ -77,11 +74,7 @@ def give_back_memory() -> None:
 
 
 def _require_room(needed_bytes: int) -> None:
-    limit = cgroup.memory_limit()
-    free_mib = [limit.free_mib] if limit and limit.free_mib is not None else []
-    with contextlib.suppress(OSError):
-        if found := re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text()):
-            free_mib.append(int(found[1]) / 1024)
-    if free_mib and min(free_mib) < needed_bytes / _MIB:
-        needed, free = memory(needed_bytes / _MIB), memory(min(free_mib))
+    free_bytes = free_ram_bytes()
+    if free_bytes is not None and free_bytes < needed_bytes:
+        needed, free = memory(needed_bytes / _MIB), memory(free_bytes / _MIB)
         raise OSError(errno.ENOMEM, f"moving it needs {needed} of RAM, and {free} is free")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 import gpuwatch
+from gpuwatch.host.compiles import keep_variants_in_order
 from gpuwatch_workloads.support import cuda_graphs
 
 Mode = Literal["off", "default", "reduce-overhead"]
@@ -66,10 +67,7 @@ def warmed(worker: gpuwatch.Worker, mode: Mode, stages: Sequence[Stage]) -> Sequ
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
-    # torch moves the variant that it last used to the front of a list that other threads are
-    # searching. They then miss theirs, and compile it again in the middle of a step.
-    if set_reordering := getattr(torch._C._dynamo.eval_frame, "_set_lru_cache", None):
-        set_reordering(False)
+    keep_variants_in_order()
     # Never torch's own reduce-overhead: see cuda_graphs.
     return torch.compile(function)
 

@@ -1,4 +1,4 @@
-"""Builds GPT-2 and its data, the same in every host, and estimates what training it takes."""
+"""Builds GPT-2 and its data, the same in every host."""
 
 from __future__ import annotations
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gpuwatch_workloads.support.sizing import ITEM_BYTES
+
 POSITIONS = 1024  # unless a sequence is longer
-_ITEM_BYTES = {"float32": 4, "bfloat16": 2}
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Sizes:
 
     @property
     def row(self) -> int:
-        return self.hidden_size * _ITEM_BYTES[self.dtype]
+        return self.hidden_size * ITEM_BYTES[self.dtype]
 
     @property
     def tied_matrix(self) -> int:
@@ -45,7 +46,7 @@ class Sizes:
     @property
     def as_built(self) -> int:
         """transformers builds in float32, and gives the head a matrix before it ties it."""
-        return (self.weights + self.tied_matrix) * 4 // _ITEM_BYTES[self.dtype]
+        return (self.weights + self.tied_matrix) * 4 // ITEM_BYTES[self.dtype]
 
     def block_activations(self, tokens: int) -> int:
         return 32 * tokens * self.row

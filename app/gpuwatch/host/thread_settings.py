@@ -1,41 +1,11 @@
-"""Facts about the workers' interpreter, and the torch settings that new threads do not inherit."""
+"""The torch settings that new threads do not inherit."""
 
 from __future__ import annotations
 
 import os
-import sys
-from typing import Any
 
 from gpuwatch.host.cuda import select_device
 from gpuwatch.host.devices import loaded_torch
-from gpuwatch.host.runtime import gil_span
-
-
-def gil_is_on() -> bool:
-    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
-
-
-class GilWatch:
-    """Names the import that turns the GIL back on: it is the last to begin while the GIL is off."""
-
-    def __init__(self) -> None:
-        self._last_import: str | None = None
-        if not gil_is_on():
-            sys.meta_path.insert(0, self)
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if not gil_is_on():
-            self._last_import = name
-
-    def facts(self) -> dict[str, Any]:
-        on = gil_is_on()
-        return {
-            "python": sys.version.split()[0] + ("t" if "t" in getattr(sys, "abiflags", "") else ""),
-            "gil": on,
-            "gil_enabled_by": self._last_import if on else None,
-            "gil_span": gil_span(),
-            "torch": str(torch.__version__) if (torch := loaded_torch()) else None,
-        }
 
 
 class ThreadSettings:

@@ -1,4 +1,4 @@
-"""Where this interpreter keeps its GIL, so that a wait for it can be recognised from outside."""
+"""Whether this interpreter's GIL is on, and where it is, so that waits for it can be recognised."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import ctypes
 import struct
 import sys
 from pathlib import Path
+from typing import Any
+
+from gpuwatch.host.devices import loaded_torch
 
 # CPython's `_gil_runtime_state` begins with interval, last_holder, locked and switch_number.
 _HEADER_BYTES = struct.calcsize("LPiL")
@@ -13,6 +16,33 @@ _HEADER_BYTES = struct.calcsize("LPiL")
 # its futex word is among its first 8: this reaches the last one in both, and stays inside both.
 _FUTEX_BYTES = 48 + 48 + 48 + 8
 _SEARCH_BYTES = 256 * 1024
+
+
+def gil_is_on() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+class GilWatch:
+    """Names the import that turns the GIL back on: it is the last to begin while the GIL is off."""
+
+    def __init__(self) -> None:
+        self._last_import: str | None = None
+        if not gil_is_on():
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if not gil_is_on():
+            self._last_import = name
+
+    def facts(self) -> dict[str, Any]:
+        on = gil_is_on()
+        return {
+            "python": sys.version.split()[0] + ("t" if "t" in getattr(sys, "abiflags", "") else ""),
+            "gil": on,
+            "gil_enabled_by": self._last_import if on else None,
+            "gil_span": gil_span(),
+            "torch": str(torch.__version__) if (torch := loaded_torch()) else None,
+        }
 
 
 def gil_span() -> tuple[int, int] | None:
@@ -23,7 +53,7 @@ def gil_span() -> tuple[int, int] | None:
     """
     if sys.platform != "linux" or sys.implementation.name != "cpython":
         return None
-    if struct.calcsize("P") != 8 or not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if struct.calcsize("P") != 8 or not gil_is_on():
         return None
     try:
         state = _find_gil_state()
