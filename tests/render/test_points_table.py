@@ -72,3 +72,8 @@ def test_where_units_differ_each_figure_has_its_own():
     both = [series_of({1: 5.0}), series_of({}, 2, unit="images", points=(FULL, failed))]
     rates = [cells[2] for cells in table(both, 80)]
     assert rates == ["throughput", "5.00 tokens/s", "1,240 images/s", "n/a"]
+
+
+def test_remarks_on_a_point_are_parted_by_commas():
+    point = Point(workers=1, items_per_s=1.0, foreign_gpu_processes=1, crowded=True)
+    assert table([series_of({}, points=(point,))], 100)[1][-1] == "ok, GPU shared, busy machine"

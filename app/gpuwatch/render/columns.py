@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from gpuwatch.figures import UNKNOWN
 from gpuwatch.render.lines import Line, Span, join, pad, width_of
 
 GAP = 2
@@ -24,6 +25,11 @@ class Column:
     @property
     def width(self) -> int:
         return max(self.least_width, cell_len(self.title), *map(width_of, self.cells), 0)
+
+
+def known(text: str, ink: str = "text") -> Line:
+    """A cell, muted where its figure is not known."""
+    return (Span(text, "muted" if text == UNKNOWN else ink),)
 
 
 def lay_out(columns: Sequence[Column], width: int) -> tuple[Line, list[Line]]:

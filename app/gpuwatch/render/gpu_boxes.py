@@ -8,7 +8,7 @@ from gpuwatch.figures import UNKNOWN, counted
 from gpuwatch.records.readings import GpuReading
 from gpuwatch.render import gpu_gauges
 from gpuwatch.render.boxes import FRAME_COLUMNS, FRAME_ROWS, beside, box, filled
-from gpuwatch.render.columns import Column, lay_out
+from gpuwatch.render.columns import Column, known, lay_out
 from gpuwatch.render.gauges import (
     LEAST_CHART_ROWS,
     Gauge,
@@ -123,8 +123,7 @@ def gpu_table(tracks: Sequence[Track], width: int) -> list[Line]:
 
 def _column(title: str, gauges: Sequence[Sequence[Gauge]], at: int, expendability: int) -> Column:
     texts = [each[at].text if at < len(each) else UNKNOWN for each in gauges]
-    cells = [(Span(text, "muted" if text == UNKNOWN else "text"),) for text in texts]
-    return Column(title, cells, expendability)
+    return Column(title, [*map(known, texts)], expendability)
 
 
 def _state(track: Track) -> Line:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gpuwatch.figures import figure, percent
 from gpuwatch.records.events import Operator, Traced
-from gpuwatch.render.columns import Column, lay_out
+from gpuwatch.render.columns import Column, known, lay_out
 from gpuwatch.render.lines import Line, Span, clean, wrap
 from gpuwatch.render.meters import meter
 
@@ -25,7 +25,7 @@ def trace_lines(trace: Traced, width: int) -> list[Line]:
 
     def figures(title: str, value: Callable[[Operator], float | None], rank: int) -> list[Column]:
         values = [value(each) for each in trace.operators]
-        cells = [(Span(figure(each), "muted" if each is None else "text"),) for each in values]
+        cells = [known(figure(each)) for each in values]
         return [Column(title, cells, rank)] if any(each is not None for each in values) else []
 
     names = [(Span(clean(each.name)),) for each in trace.operators]

@@ -38,10 +38,10 @@ def speed_columns(all_series: Sequence[Series]) -> list[Cells]:
         for series, point in entries
     ]
     cells: dict[str, Cell] = {
-        "95% interval": _interval,
+        "95% interval": interval,
         "steps/s": lambda p: figure(p.steps_per_s),
-        "speed-up": lambda p: UNKNOWN if p.speedup is None else f"{p.speedup:.2f}×",
-        "efficiency": lambda p: percent(p.efficiency and 100 * p.efficiency),
+        "speed-up": speedup,
+        "efficiency": efficiency,
         "p50 ms": lambda p: figure(p.p50_ms),
         "p99 ms": lambda p: figure(p.p99_ms),
         "round ms": lambda p: figure(p.round_ms),
@@ -78,13 +78,21 @@ def remarks(point: Point) -> list[str]:
         "busy machine" if point.crowded else "",
         "sampled" if point.sampled else "",
         "throttled" if point.throttled else "",
-        f"{counted(foreign, 'other GPU process')}" if foreign else "",
+        counted(foreign, "other GPU process") if foreign else "",
         "" if point.straggler_rank is None else f"rank {point.straggler_rank} lags",
     )
     return [each for each in found if each]
 
 
-def _interval(point: Point) -> str:
+def interval(point: Point) -> str:
     if point.items_per_s_low is None:
         return UNKNOWN
     return f"{figure(point.items_per_s_low)}–{figure(point.items_per_s_high)}"
+
+
+def speedup(point: Point) -> str:
+    return UNKNOWN if point.speedup is None else f"{point.speedup:.2f}×"
+
+
+def efficiency(point: Point) -> str:
+    return percent(point.efficiency and 100 * point.efficiency)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 
 from gpuwatch.figures import UNKNOWN, figure, memory, percent, with_unit
 from gpuwatch.records.results import Point, Series
-from gpuwatch.render.columns import Column, lay_out
-from gpuwatch.render.lines import Line, Span, clean, crop, wrap
+from gpuwatch.render.columns import Column, known, lay_out
+from gpuwatch.render.lines import Line, Span, clean, crop, join, wrap
 from gpuwatch.render.names import series_names, tag
+from gpuwatch.render.point_cells import efficiency, entries_of, interval, is_best, speedup
 from gpuwatch.render.scaling_charts import throughput_unit, units_differ
 
 _STATUS_INKS = {"ok": "muted", "noisy": "warn", "overload": "warn", "failed": "bad bold"}
@@ -20,14 +21,13 @@ _NOTABLE_PEAK = 1.1
 def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[Line]]:
     """The header and the rows. A column with nothing known in it is left out."""
     names = series_names(all_series)
-    entries = [(series, point) for series in all_series for point in series.points]
+    entries = entries_of(all_series)
     points = [point for _, point in entries]
 
     def column(title: str, text: Callable[[Point], str], expendability: int) -> list[Column]:
         texts = [text(point) for point in points]
-        cells = [(Span(each, "muted" if each == UNKNOWN else "text"),) for each in texts]
-        known = set(texts) != {UNKNOWN} or title == "p99 ms"
-        return [Column(clean(title), cells, expendability)] if known else []
+        shown = set(texts) != {UNKNOWN} or title == "p99 ms"
+        return [Column(clean(title), [*map(known, texts)], expendability)] if shown else []
 
     phases = dict.fromkeys(name for point in points for name in point.phases_ms or ())
     unit = throughput_unit(all_series)
@@ -43,13 +43,13 @@ def points_table(all_series: Sequence[Series], width: int) -> tuple[Line, list[L
         Column("series", tags, right_aligned=False, shrinks_to=_LEAST_NAME_WIDTH),
         Column("workers", [(Span(str(point.workers)),) for point in points]),
         Column(unit if same_unit else "throughput", rates),
-        *column("95% interval", _interval, 1),
+        *column("95% interval", interval, 1),
         *(
             column("steps/s", lambda p: figure(p.steps_per_s), 9)
             * (unit != "steps/s" or not same_unit)
         ),
-        *column("speed-up", _speedup, 3),
-        *column("efficiency", lambda p: percent(p.efficiency and 100 * p.efficiency), 8),
+        *column("speed-up", speedup, 3),
+        *column("efficiency", efficiency, 8),
         *column("p50 ms", lambda p: figure(p.p50_ms), 4),
         *column("p99 ms", lambda p: figure(p.p99_ms), 2),
         *column("round ms", lambda p: figure(p.round_ms), 1),
@@ -91,30 +91,15 @@ def _has_spikes(point: Point) -> bool:
     return (point.peak_memory_mib or 0.0) > _NOTABLE_PEAK * (point.memory_mib or math.inf)
 
 
-def _interval(point: Point) -> str:
-    if point.items_per_s_low is None:
-        return UNKNOWN
-    return f"{figure(point.items_per_s_low)}–{figure(point.items_per_s_high)}"
-
-
-def _speedup(point: Point) -> str:
-    return UNKNOWN if point.speedup is None else f"{point.speedup:.2f}×"
-
-
 def _status(series: Series, point: Point) -> Line:
-    remarks = [Span(point.status, _STATUS_INKS[point.status])]
-    if point.starved:
-        remarks.append(Span(f" {point.starved} starved", "warn"))
-    if point.straggler_rank is not None:
-        remarks.append(Span(f" rank {point.straggler_rank} lags", "warn"))
-    if point.throttled:
-        remarks.append(Span(" throttled", "warn"))
-    if point.foreign_gpu_processes:
-        remarks.append(Span(" GPU shared", "warn"))
-    if point.crowded:
-        remarks.append(Span(" busy machine", "warn"))
-    if point.sampled:
-        remarks.append(Span(" sampled", "muted"))
-    if point.workers == series.best_workers and len(series.points) > 1:
-        remarks.append(Span(" best", "good bold"))
-    return tuple(remarks)
+    remarks = (
+        (point.status, _STATUS_INKS[point.status]),
+        (f"{point.starved} starved" if point.starved else "", "warn"),
+        ("" if point.straggler_rank is None else f"rank {point.straggler_rank} lags", "warn"),
+        ("throttled" if point.throttled else "", "warn"),
+        ("GPU shared" if point.foreign_gpu_processes else "", "warn"),
+        ("busy machine" if point.crowded else "", "warn"),
+        ("sampled" if point.sampled else "", "muted"),
+    )
+    status = join(Span(", ", "muted"), [(Span(text, ink),) for text, ink in remarks if text])
+    return (*status, Span(" best", "good bold")) if is_best(series, point) else status

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gpuwatch.figures import UNKNOWN, memory, percent
 from gpuwatch.records.readings import GpuProcess, GpuReading
 from gpuwatch.render.boxes import FRAME_COLUMNS, FRAME_ROWS, box, filled
-from gpuwatch.render.columns import Column, lay_out
+from gpuwatch.render.columns import Column, known, lay_out
 from gpuwatch.render.lines import Line, Span, clean, wrap
 from gpuwatch.render.meters import meter
 
@@ -56,7 +56,7 @@ def _columns(entries: Sequence[tuple[GpuReading, GpuProcess]]) -> list[Column]:
 
     def cells(texts: Sequence[str]) -> list[Line]:
         return [
-            (Span(text, "muted" if text == UNKNOWN else "accent" if each.ours else "text"),)
+            known(text, "accent" if each.ours else "text")
             for text, each in zip(texts, processes, strict=True)
         ]
 
