@@ -20,6 +20,7 @@ def test_the_chosen_worker_is_traced_and_its_traced_steps_enter_no_point():
     with Running("work.py:step", 2) as run:
         run.until_point(2)
         run.do("trace", 2)
+        assert run.until(lambda now: now.workers[1].age_s).workers[1].note == "tracing"
         trace = run.until(lambda now: now.trace).trace
         run.until(lambda now: now.current.points[0].visits > 1)
 

@@ -51,7 +51,7 @@ class Bench:
     def trace(self, worker: WorkerHandle, path: Path) -> None:
         assert worker.host
         self.meter.end_visit()
-        worker.trace_path = path
+        worker.trace_path, worker.traced_since_ns = path, self._rig.now_ns()
         worker.host.send("trace", worker=worker.number, path=str(path))
         self.publish_roster()
 

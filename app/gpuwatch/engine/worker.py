@@ -60,6 +60,7 @@ class WorkerHandle:
     compiling_since_ns: int | None = None
     note: str | None = None
     trace_path: Path | None = None  # while it is being traced
+    traced_since_ns: int = 0
     no_room_since_ns: int | None = None  # on a cluster
     between_steps_s: float = 0.0
     usage: ThreadUsage = field(default_factory=ThreadUsage)  # as last read
@@ -170,7 +171,7 @@ class WorkerHandle:
             "stalled": self.step_start_ns,
             "starting": self.added_ns,
             "compiling": self.compiling_since_ns,
-        }.get(self.state)
+        }.get(self.state, self.traced_since_ns if self.trace_path else None)
         return WorkerStatus(
             worker=self.number,
             state=self.state,

@@ -69,7 +69,7 @@ class WorkerPlaced:
 class WorkerStatus:
     worker: int
     state: State
-    since_s: float | None = None  # when the stalled step, the start-up or the compiling began
+    since_s: float | None = None  # when the stalled step, start-up, compiling or trace began
     cause: str | None = None
     note: str | None = None  # what a long set-up or a trace is doing
     rank: int | None = None

@@ -18,7 +18,7 @@ HISTORY_S = 60
 class WorkerView:
     worker: int
     state: State
-    age_s: float | None = None  # of the stalled step, the start-up or the compiling
+    age_s: float | None = None  # of the stalled step, the start-up, the compiling or the trace
     cause: str | None = None
     steps_per_s: float | None = None
     p50_ms: float | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from gpuwatch.records.events import SweepProgress
-from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.records.snapshot import Snapshot, WorkerView
 from gpuwatch.render.lines import Line, Span, clean
 
 
@@ -23,10 +23,30 @@ def activity(snapshot: Snapshot) -> str:
     return "measuring" if states else "starting"
 
 
+def tracing(worker: WorkerView) -> str:
+    """Empty unless it is being traced. A stalled worker's age is that of its step."""
+    if worker.note != "tracing":
+        return ""
+    timed = worker.age_s is not None and worker.state in ("running", "warming")
+    return f"tracing for {worker.age_s:.0f} s" if timed else "tracing"
+
+
+def is_timing_layers(snapshot: Snapshot) -> bool:
+    return bool(snapshot.layers and snapshot.layers.doing)
+
+
+def how_to_go_on(snapshot: Snapshot) -> str:
+    """For paused workers. Space is refused until the layers have been timed."""
+    if is_timing_layers(snapshot):
+        return "The layers are being timed. Press l to stop that."
+    return "Press space to go on."
+
+
 def progress_bar(progress: SweepProgress, width: int) -> Line:
-    filled = round(width * progress.done / max(1, progress.total))
-    return (
-        Span("■" * filled, "accent"),
-        Span("·" * (width - filled), "muted"),
-        Span(f" {progress.done}/{progress.total}" if progress.total else ""),
-    )
+    count = f" {progress.done}/{progress.total}" if progress.total else ""
+    return (*progress_cells(progress.done, progress.total, width), Span(count))
+
+
+def progress_cells(done: int, total: int, width: int) -> Line:
+    filled = round(width * done / max(1, total))
+    return Span("■" * filled, "accent"), Span("·" * (width - filled), "muted")

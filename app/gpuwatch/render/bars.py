@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from gpuwatch.render.lines import Line, Span, clean, join, pad, width_of
 
 Part = tuple[int, str, str]  # how soon it goes when room is short, its text and its ink
+Key = tuple[str, str, int]  # the key, its word, and how soon it goes when room is short
 
 TABS = ("Live", "Scaling", "Devices", "Layers", "Log")
-TAB_LABELS = tuple(f" {number} {name} " for number, name in enumerate(TABS, 1))
-# Each key with its word, and how soon it goes when room is short.
+_TAB_LABELS = tuple(f" {number} {name} " for number, name in enumerate(TABS, 1))
+_ALL_TABS_WIDTH = 1 + sum(map(len, _TAB_LABELS))
 LIVE_KEYS = (
     ("+", "add", 0), ("-", "remove", 0), ("] [", "double, halve", 6), ("w", "count", 5),
     ("m", "mode", 1), ("s", "sweep", 1), ("o", "workload", 2), ("space", "pause", 4),
@@ -43,12 +44,19 @@ def top_line(settings: Sequence[Part], figures: Sequence[Part], width: int) -> L
     return left_and_right((Span(" "), *left), (Span(" "), *right, Span(" ")), width)
 
 
-def tab_line(active: int) -> Line:
+def tab_labels(active: int, width: int) -> Sequence[str]:
+    """Where room is short, the other tabs show only their keys."""
+    if width >= _ALL_TABS_WIDTH:
+        return _TAB_LABELS
+    return [label if at == active else f" {at + 1} " for at, label in enumerate(_TAB_LABELS)]
+
+
+def tab_line(active: int, width: int) -> Line:
     inks = ("accent bold reverse" if at == active else "muted" for at in range(len(TABS)))
-    return (Span(" "), *map(Span, TAB_LABELS, inks))
+    return (Span(" "), *map(Span, tab_labels(active, width), inks))
 
 
-def key_line(keys: Sequence[tuple[str, str, int]], width: int) -> Line:
+def key_line(keys: Sequence[Key], width: int) -> Line:
     parts = [
         (rank, (Span(key, "accent bold"), Span(f" {word}", "muted"))) for key, word, rank in keys
     ]

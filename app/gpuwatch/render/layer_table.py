@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpuwatch.analysis.layer_sums import Breakdown
-from gpuwatch.figures import UNKNOWN, counted, figure, memory, percent
+from gpuwatch.figures import counted, figure, memory, percent
 from gpuwatch.records.layers import OPS, TRAINING_OPS, WHOLE, LayerProfile, Size
-from gpuwatch.render.columns import GAP, Column, lay_out
+from gpuwatch.render.activity import progress_cells
+from gpuwatch.render.columns import GAP, Column, known, lay_out
 from gpuwatch.render.lines import Line, Span, clean, join, width_of, wrap
 
 _MIB = 1 << 20
@@ -89,13 +90,8 @@ def layer_notes(profile: LayerProfile, width: int) -> list[Line]:
 
 
 def progress_line(profile: LayerProfile, width: int) -> Line:
-    share = profile.done / max(1, profile.total)
-    filled = round(width * share)
-    return (
-        Span("■" * filled, "accent"),
-        Span("·" * (width - filled), "muted"),
-        Span(f" {percent(100 * share)}  {profile.doing}"),
-    )
+    done = percent(100 * profile.done / max(1, profile.total))
+    return (*progress_cells(profile.done, profile.total, width), Span(f" {done}  {profile.doing}"))
 
 
 def _rows(breakdown: Breakdown, weights: dict[str, int]) -> list[list[Line]]:
@@ -106,27 +102,23 @@ def _rows(breakdown: Breakdown, weights: dict[str, int]) -> list[list[Line]]:
         share = percent(100 * own_ms / step_ms if own_ms is not None and step_ms else None)
         name = (Span(layer), Span(f" ×{count}" * (count > 1), "muted"))
         times = [_time(breakdown, layer, ops) for ops in all_ops]
-        rows.append([name, (Span(memory(weights[layer] / _MIB), "muted"),), *times, _known(share)])
-    sums = [_known(figure(breakdown.layers_ms(ops)), "text bold") for ops in all_ops]
+        rows.append([name, (Span(memory(weights[layer] / _MIB), "muted"),), *times, known(share)])
+    sums = [known(figure(breakdown.layers_ms(ops)), "text bold") for ops in all_ops]
     rows.append([(Span("all layers", "text bold"),), (), *sums, ()])
     if breakdown.has_whole:
         rows.append([(Span(WHOLE),), (), *(_time(breakdown, WHOLE, ops) for ops in all_ops), ()])
-        rests = [_known(figure(breakdown.rest_ms(ops)), "muted") for ops in all_ops]
+        rests = [known(figure(breakdown.rest_ms(ops)), "muted") for ops in all_ops]
         rest_pct = breakdown.rest_pct(TRAINING_OPS)
         ink = "warn" if abs(rest_pct or 0) > _CLOSE_ENOUGH_PCT else "muted"
-        rows.append([(Span("the rest", "muted"),), (), *rests, _known(percent(rest_pct), ink)])
+        rows.append([(Span("the rest", "muted"),), (), *rests, known(percent(rest_pct), ink)])
     return rows
-
-
-def _known(text: str, ink: str = "text") -> Line:
-    return (Span(text, "muted" if text == UNKNOWN else ink),)
 
 
 def _time(breakdown: Breakdown, layer: str, ops: Sequence[str]) -> Line:
     if len(ops) == 1 and (cell := breakdown.cell(layer, ops[0])) and cell.out_of_memory:
         return (Span("OOM", "bad"),)
     time_ms = breakdown.time_ms(layer, ops)
-    return _known(figure(time_ms and time_ms / breakdown.counts.get(layer, 1)))
+    return known(figure(time_ms and time_ms / breakdown.counts.get(layer, 1)))
 
 
 def _bars(breakdown: Breakdown, width: int) -> list[Line]:

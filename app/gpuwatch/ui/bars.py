@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
+
 from textual import events
 
 from gpuwatch.analysis.answer import throughput
 from gpuwatch.figures import clock, counted, duration, with_unit
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.activity import activity, progress_bar
+from gpuwatch.render.activity import activity, how_to_go_on, is_timing_layers, progress_bar, tracing
 from gpuwatch.render.bars import (
     LIVE_KEYS,
-    TAB_LABELS,
     Part,
     key_line,
     left_and_right,
+    tab_labels,
     tab_line,
     top_line,
     without_least_needed,
 )
-from gpuwatch.render.lines import Line, Span, clean, width_of, wrap
+from gpuwatch.render.fitting import shortened
+from gpuwatch.render.lines import Line, Span, clean, width_of
 from gpuwatch.render.names import short_workload
 from gpuwatch.render.sentences import answer, comparison
 from gpuwatch.ui.panel import Lines
@@ -69,60 +72,59 @@ class TabBar(Lines):
     active = 0
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        left = tab_line(self.active)
-        if sweep := snapshot.sweep:
-            text = Span(f"  sweep: {sweep.doing}, {activity(snapshot)} ", "text")
-            bar = progress_bar(sweep, min(24, width // 8))
-            parts = without_least_needed([(1, (text,)), (0, bar)], 1, width - width_of(left))
-            return [left_and_right(left, (*parts[0], *parts[1], Span(" ")), width)]
-        return [left]
+        left = tab_line(self.active, width)
+        parts = without_least_needed(_under_way(snapshot, width), 1, width - width_of(left))
+        right = (*itertools.chain(*parts), Span(" "))
+        return [left_and_right(left, right, width) if any(parts) else left]
 
     async def on_click(self, event: events.Click) -> None:
         right_edge = 1
-        for at, label in enumerate(TAB_LABELS):
+        for at, label in enumerate(tab_labels(self.active, self.size.width)):
             right_edge += len(label)
             if event.x < right_edge:
                 await self.screen.run_action(f"show_tab({at})")
                 return
 
 
+def _under_way(snapshot: Snapshot, width: int) -> list[tuple[int, Line]]:
+    """A sweep or a trace, in parts that can be dropped."""
+    if sweep := snapshot.sweep:
+        text = Span(f"  sweep: {sweep.doing}, {activity(snapshot)} ")
+        return [(2, (text,)), (1, progress_bar(sweep, min(24, width // 8)))]
+    trace = next(filter(None, map(tracing, snapshot.workers)), None)
+    return [(1, (Span(trace, "accent"),))] if trace else []
+
+
 class AnswerBar(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        rows = wrap(self.what_to_say(snapshot), width - 2)
+        rows = shortened(self.what_to_say(snapshot), width - 2, height)
         if verdict := comparison(snapshot.series):
-            fits_below = len(rows) < height
-            rows += wrap(verdict, width - 2) if fits_below else []
-        if len(rows) > height > 0:
-            rows[height - 1 :] = [(*rows[height - 1], Span(" "), *rows[height])]
+            rows += shortened(verdict, width - 2, height - len(rows))
         return [(Span(" "), *row) for row in rows]
 
     def what_to_say(self, snapshot: Snapshot) -> Line:
-        return _what_to_say(snapshot)
-
-
-def _what_to_say(snapshot: Snapshot) -> Line:
-    states = [worker.state for worker in snapshot.workers]
-    if failed := states.count("failed"):
-        remedy = " Press - to remove, r to try again, or 5 for the log."
-        return (Span(f"{counted(failed, 'worker')} failed.", "bad bold"), Span(remedy))
-    if snapshot.asked.paused:
-        return (Span("Paused.", "warn bold"), Span(" Press space to go on."))
-    series = snapshot.current
-    measured = [point for point in series.points if throughput(point)] if series else []
-    if series and len(measured) > 1:
-        return answer(series, snapshot.max_p99_ms)
-    if stalled := states.count("stalled"):
-        return (
-            Span(f"{counted(stalled, 'worker')} stalled.", "warn bold"),
-            Span(" Press - to remove."),
-        )
-    if snapshot.sweep:
-        return (Span("Sweeping. The answer shows here from the second point on.", "muted"),)
-    if states and "running" not in states:
-        return (Span("Measuring begins once the workers are warm.", "muted"),)
-    if note := next((each.note for each in snapshot.workers if each.state == "starting"), None):
-        return (Span(f"A worker waits: {clean(note)}", "muted"),)
-    return (Span("Press + to add a worker and see how it scales, or s to sweep.", "muted"),)
+        states = [worker.state for worker in snapshot.workers]
+        if failed := states.count("failed"):
+            remedy = " Press - to remove, r to try again, or 5 for the log."
+            return (Span(f"{counted(failed, 'worker')} failed.", "bad bold"), Span(remedy))
+        if snapshot.asked.paused:
+            return (Span("Paused.", "warn bold"), Span(f" {how_to_go_on(snapshot)}"))
+        series = snapshot.current
+        measured = [point for point in series.points if throughput(point)] if series else []
+        if series and len(measured) > 1:
+            return answer(series, snapshot.max_p99_ms)
+        if stalled := states.count("stalled"):
+            return (
+                Span(f"{counted(stalled, 'worker')} stalled.", "warn bold"),
+                Span(" Press - to remove."),
+            )
+        if snapshot.sweep:
+            return (Span("Sweeping. The answer shows here from the second point on.", "muted"),)
+        if states and "running" not in states:
+            return (Span("Measuring begins once the workers are warm.", "muted"),)
+        if note := next((each.note for each in snapshot.workers if each.state == "starting"), None):
+            return (Span(f"A worker waits: {clean(note)}", "muted"),)
+        return (Span("Press + to add a worker and see how it scales, or s to sweep.", "muted"),)
 
 
 class KeyBar(Lines):
@@ -132,6 +134,7 @@ class KeyBar(Lines):
 
 
 def _word(key: str, word: str, snapshot: Snapshot) -> str:
-    if key == "s" and snapshot.sweep:
+    timing_layers = is_timing_layers(snapshot)
+    if (key == "s" and snapshot.sweep) or (key == "l" and timing_layers):
         return "stop"
-    return "go on" if key == "space" and snapshot.asked.paused else word
+    return "go on" if key == "space" and snapshot.asked.paused and not timing_layers else word

@@ -7,11 +7,13 @@ from statistics import fmean
 from gpuwatch.figures import duration, with_unit
 from gpuwatch.records.results import Point
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.lines import Line, Span, clean, width_of, wrap
+from gpuwatch.render.fitting import flowed, shortened
+from gpuwatch.render.lines import Line, Span, clean, join, width_of
 from gpuwatch.render.names import short_workload
-from gpuwatch.render.phases import phase_split
+from gpuwatch.render.phases import phase_bar, phase_labels
 from gpuwatch.render.remarks import background_cost
 
+_STEP = (Span("step", "muted"),)
 _BAR_WIDTHS = (24, 12, 0)
 _MOST_ROWS_EACH = 2
 
@@ -19,23 +21,33 @@ _MOST_ROWS_EACH = 2
 def crew_notes(snapshot: Snapshot, width: int) -> list[Line]:
     points = snapshot.current.points if snapshot.current else ()
     point = next((each for each in points if each.workers == snapshot.asked.workers), None)
-    notes = (_background(snapshot, point, width), _prediction(point), _phases(snapshot, width))
-    return [row for note in notes if note for row in wrap(note, width)[:_MOST_ROWS_EACH]]
+    notes = filter(None, (_background(snapshot, point, width), _prediction(point)))
+    rows = [row for note in notes for row in shortened(note, width, _MOST_ROWS_EACH)]
+    return [*rows, *_phases(snapshot, width)]
 
 
-def _phases(snapshot: Snapshot, width: int) -> Line:
+def _phases(snapshot: Snapshot, width: int) -> list[Line]:
     timed = [
         (each.phases_ms, each.mean_ms)
         for each in snapshot.workers
         if each.phases_ms and each.mean_ms and each.state == "running"
     ]
     if not timed:
-        return ()
+        return []
     names = dict.fromkeys(name for phases_ms, _ in timed for name in phases_ms)
     means_ms = {name: fmean(phases_ms.get(name, 0.0) for phases_ms, _ in timed) for name in names}
     step_ms = fmean(mean_ms for _, mean_ms in timed)
-    lines = [(Span("step ", "muted"), *phase_split(means_ms, step_ms, w)) for w in _BAR_WIDTHS]
-    return next((line for line in lines if width_of(line) <= width), lines[1])
+    labels = phase_labels(means_ms, step_ms)
+    layouts = []
+    for bar_width in _BAR_WIDTHS:
+        lead = join(Span(" "), [_STEP, phase_bar(means_ms, step_ms, bar_width)])
+        layouts.append(flowed([lead, *labels], width))
+        if len(layouts[-1]) == 1:
+            break
+    rows = min(layouts, key=len)  # with the longest bar that costs no row
+    if len(rows) > _MOST_ROWS_EACH:
+        rows[_MOST_ROWS_EACH - 1 :] = [(*rows[_MOST_ROWS_EACH - 1], Span(" …", "muted"))]
+    return rows
 
 
 def _prediction(point: Point | None) -> Line:

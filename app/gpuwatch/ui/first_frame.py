@@ -30,7 +30,12 @@ def first_lines(workload: str, mode: str, workers: int, width: int, height: int)
     middle: list[Line] = [()] * (height - 3)
     if middle:
         middle[len(middle) // 2] = (Span("Starting…".center(width), "muted"),)
-    lines = [top_line(settings, figures, width), tab_line(0), *middle, key_line(LIVE_KEYS, width)]
+    lines = [
+        top_line(settings, figures, width),
+        tab_line(0, width),
+        *middle,
+        key_line(LIVE_KEYS, width),
+    ]
     return [pad(line, width) for line in lines[:height]]
 
 

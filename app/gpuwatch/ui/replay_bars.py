@@ -18,8 +18,8 @@ from gpuwatch.ui.bars import AnswerBar, KeyBar, TopBar
 from gpuwatch.ui.panel import Lines
 
 _KEYS = (
-    ("arrows", "seek", 0), ("< >", "speed", 1), ("p n", "previous, next change", 5),
-    ("home end", "jump", 4), ("e", "export", 3), ("c", "copy", 2), ("?", "help", 0),
+    ("arrows", "seek", 1), ("< >", "speed", 2), ("p n", "previous, next change", 6),
+    ("home end", "jump", 5), ("e", "export", 4), ("c", "copy", 3), ("?", "help", 0),
     ("q", "quit", 0),
 )  # fmt: skip
 _STATE_WIDTH = len("following")
@@ -60,7 +60,7 @@ class ReplayKeyBar(KeyBar, _OfReplay):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         head = self._replay.playhead
         again = head.at_end and not head.growing
-        word = "pause" if head.playing else "play from the start" if again else "play"
+        word = "pause" if head.playing else "play again" if again else "play"
         return [key_line([("space", word, 0), *_KEYS], width)]
 
 

@@ -8,10 +8,12 @@ from collections.abc import Callable
 
 from textual import events
 
-from gpuwatch.figures import UNKNOWN, figure, percent
+from gpuwatch.figures import figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Snapshot, WorkerView
-from gpuwatch.render.columns import GAP, Column, lay_out
-from gpuwatch.render.lines import Line, Span, clean, crop, join, pad, width_of, wrap
+from gpuwatch.render.activity import tracing
+from gpuwatch.render.columns import GAP, Column, known, lay_out
+from gpuwatch.render.fitting import shortened
+from gpuwatch.render.lines import Line, Span, clean, crop, join, pad
 from gpuwatch.render.meters import sparkline, split_bar
 from gpuwatch.render.palette import series_ink
 from gpuwatch.ui.crew_notes import crew_notes
@@ -24,10 +26,13 @@ _STATE_INKS = {
     "warming": "warn",
     "compiling": "warn",
 }
-_STATE_WIDTH = 8
+_STATE_WIDTH, _RANK_STATE_WIDTH = len("starting"), len("straggler")
 _ONE_LABEL_WIDTH, _TWO_LABELS_WIDTH = len("running 100%"), len("other 40% core 40%")
 _SPARK_HEADROOM = 1.3
-_FIGURES_WIDTH = 45
+_SPARK_WIDTHS = (60, 30, 20, 15, 12, 10)  # each cell is then a whole number of seconds
+_LEAST_BAR_WIDTH, _GOOD_BAR_WIDTH, _MOST_BAR_WIDTH = 4, 6, 20
+_RATES_WIDTH = len("steps/s  p50 ms  p99 ms")
+_CPU_WIDTH = len("  100%")
 _CAUSE_ROWS = 4
 _LONGEST_NODE = 20
 _FRAME_AND_HEADER = 2
@@ -99,11 +104,8 @@ def _table(
         if not (remark := _remark(worker)):
             blocks.append([row])
             continue
-        parts = wrap(remark, width - indent)
         repeats = at > 0 and worker.cause == workers[at - 1].cause
-        kept = 1 if repeats else _CAUSE_ROWS
-        if len(parts) > kept:  # too long a row, which the frame cuts with an ellipsis
-            parts[kept - 1 :] = [(*parts[kept - 1], Span(" "), *parts[kept])]
+        parts = shortened(remark, width - indent, 1 if repeats else _CAUSE_ROWS)
         number = pad(columns[0].cells[at], columns[0].width, right_aligned=True)
         lead = pad((*number, Span(" " * GAP), *columns[1].cells[at]), indent)
         blocks.append([(*lead, *parts[0]), *((Span(" " * indent), *part) for part in parts[1:])])
@@ -136,43 +138,59 @@ def _remark(worker: WorkerView) -> Line:
     if worker.state == "compiling":
         return (Span(f"for {worker.age_s:.0f} s", "muted"),)
     if worker.note:
-        return (Span(clean(worker.note), "muted"),)
+        return (Span(tracing(worker) or clean(worker.note), "muted"),)
     return ()
 
 
 def _columns(workers: list[WorkerView], selected: WorkerView, width: int, ink: str) -> list[Column]:
     def figures(title: str, text: Callable[[WorkerView], str], expendability: int) -> Column:
-        cells = [(Span(t, "muted" if t == UNKNOWN else "text"),) for t in map(text, workers)]
+        cells = [known(text(worker)) for worker in workers]
         return Column(title, cells, expendability, least_width=4)
 
-    nodes = [crop((Span(clean(each.node or "")),), _LONGEST_NODE) for each in workers]
-    width -= max(map(width_of, nodes))
-    spare = width - _FIGURES_WIDTH - _ONE_LABEL_WIDTH - 2 * GAP
-    named, label_width = (2, _TWO_LABELS_WIDTH) if spare > 0 else (1, _ONE_LABEL_WIDTH)
-    bar_width = min(20, max(6, spare // 3)) if spare > 0 else 0
-    spark_room = spare - bar_width - (label_width - _ONE_LABEL_WIDTH)
-    spark_width = next((each for each in (60, 30, 20, 15, 12) if each <= spark_room), 10)
+    number = Column("#", [_number(each, each is selected) for each in workers], least_width=2)
+    state_width = _STATE_WIDTH if selected.rank is None else _RANK_STATE_WIDTH
+    state = Column("state", [*map(_state, workers)], 0, False, state_width)
+    leading = [number, state]
+    if any(worker.node for worker in workers):
+        nodes = [crop((Span(clean(each.node or "")),), _LONGEST_NODE) for each in workers]
+        leading.append(Column("node", nodes, 1, False))
+    room = width - sum(column.width + GAP for column in leading) - _RATES_WIDTH - GAP
+    # The frame says that they are running, so a second wait is worth more than saying it again.
+    if room < _TWO_LABELS_WIDTH and all(map(_just_runs, workers)):
+        del leading[1]
+        room += state_width + GAP
+    named = 2 if room >= _TWO_LABELS_WIDTH else 1
+    label_width = _TWO_LABELS_WIDTH if named > 1 else _ONE_LABEL_WIDTH
+    spark_width, bar_width = _graph_widths(room - label_width)
     highest_ms = max((each or 0.0 for worker in workers for each in worker.history_ms), default=0)
     top_ms = _SPARK_HEADROOM * highest_ms
     minutes = [(*[None] * HISTORY_S, *worker.history_ms)[-HISTORY_S:] for worker in workers]
     return [
-        Column(
-            "#" if selected.rank is None else "rank",
-            [_number(worker, worker is selected) for worker in workers],
-            least_width=2,
-        ),
-        Column("state", [_state(worker) for worker in workers], 0, False, _STATE_WIDTH),
-        *([Column("node", nodes, 1, False)] if any(worker.node for worker in workers) else []),
+        *leading,
         figures("steps/s", lambda w: figure(w.steps_per_s), 0),
         figures("p50 ms", lambda w: figure(w.p50_ms), 0),
         figures("p99 ms", lambda w: figure(w.p99_ms), 1),
         figures("CPU", lambda w: percent(w.cpu_pct), 4),
         Column("p50, 1 min", [sparkline(m, spark_width, top_ms, ink) for m in minutes], 3, False),
         Column(
-            "where time goes" if bar_width else "time goes",
+            "where time goes" if named > 1 else "time goes",
             [split_bar(worker.split, bar_width, named) for worker in workers],
             2,
             False,
             bar_width + bool(bar_width) + label_width,
         ),
     ]
+
+
+def _just_runs(worker: WorkerView) -> bool:
+    return worker.state == "running" and not (worker.straggler or worker.note)
+
+
+def _graph_widths(room: int) -> tuple[int, int]:
+    """Of the sparkline and the bar. Room goes to the sparkline, the bar and CPU, in that order."""
+    shortest = _SPARK_WIDTHS[-1]
+    bar_room = room - 1 - (shortest + GAP if room >= shortest + GAP else 0)
+    if (spare := bar_room - _GOOD_BAR_WIDTH - _CPU_WIDTH) <= 0:
+        return shortest, min(bar_room, _GOOD_BAR_WIDTH) if bar_room >= _LEAST_BAR_WIDTH else 0
+    spark = next(each for each in _SPARK_WIDTHS if each - shortest <= spare)
+    return spark, min(_GOOD_BAR_WIDTH + spare - (spark - shortest), _MOST_BAR_WIDTH)
