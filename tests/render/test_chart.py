@@ -107,3 +107,17 @@ def test_a_chart_drawn_before_leaves_nothing_on_the_next():
     assert draw_chart(chart(5, (Marker(5, 5, "●", "good"),)), 40, 12) != first
     assert draw_chart(chart(5.3), 40, 12) != first  # by one dot
     assert draw_chart(chart(5), 40, 12) == first
+
+
+def test_a_limit_is_dashed_at_its_height_in_no_colour_of_a_series():
+    line = draw_chart(Chart(AXIS, 100, limit=60), 26, 12)[4]
+    assert plain(line) == "  60┤" + "⠒ " * 10 + "⠒"
+    assert {span.ink for span in line[2:]} == {"text"}
+    assert not cells(Chart(AXIS, 100, limit=500, x_labels=False), 26, 12)
+
+
+def test_the_labels_of_marks_never_touch_and_the_newest_in_a_column_wins():
+    marks = ((0, "→2"), (1.5, "process"), (6, "rank"), (6, "thread"))
+    assert plain(draw_chart(Chart(AXIS, 100, marks=marks), 26, 12)[0][2:]) == (
+        "┊  ┊process ┊thread  "
+    )

@@ -72,7 +72,7 @@ def test_every_core_shows(cores):
 
 def test_one_card_gets_a_chart_of_each_reading():
     shown = text([cards(1)] * 5)
-    for caption in ("busy SM tensor %", "memory GiB", "power W", "temp °C", "clock MHz"):
+    for caption in ("▲ tensor %", "memory GiB", "power W", "temp °C", "clock MHz"):
         assert caption in shown
 
 
@@ -126,3 +126,8 @@ def test_a_strip_keeps_peaks_and_gaps_but_not_the_holes_of_a_late_reading():
     past = ((-59.0, 5.0), (-31.0, 1.0), (-30.0, 9.0), (-2.4, 2.0), (0.0, 3.0))
     assert by_cell(past, 4) == [5, 9, None, 3]
     assert by_cell(past, 60)[-4:] == [None, 2, 3, 3]
+
+
+def test_lines_that_share_a_chart_end_in_the_shapes_of_its_key():
+    _, chart = text([cards(1)] * 3).partition("Processes")[0].split("● busy ◆ SM ▲ tensor")
+    assert re.findall("[●◆▲]", chart) == ["●", "◆", "▲"]

@@ -17,6 +17,8 @@ from gpuwatch.render.lines import Line, Span
 from gpuwatch.render.raster import MAX_CELLS, Cell, Position, Stroke
 
 _CELLS_BETWEEN_DOTS = 1.5
+LIMIT_KEY = "⠤ ⠤"
+_DASHES = "⣀⠤⠒⠉"  # from the bottom of a cell to its top
 _LABEL_WIDTH = 4  # the least, so that stacked charts line up and a new scale moves nothing
 
 
@@ -44,6 +46,7 @@ class Chart:
     markers: tuple[Marker, ...] = ()
     marks: tuple[tuple[float, str], ...] = ()  # upright lines, with labels
     x_labels: bool = True
+    limit: float | None = None  # a level, dashed line
 
 
 def draw_chart(chart: Chart, width: int, height: int) -> list[Line]:
@@ -84,9 +87,16 @@ class _Canvas:
         for marker, spot in spots:
             if spot and marker.label:
                 self._label(*spot, marker.label, marker.ink.removesuffix(" bold"))
-        for x, label in reversed(chart.marks):
-            if 0 <= self._axis.share(x) <= 1 and (spot := self._cell(x, top)):
-                self._mark(spot[0], label)
+        newest_in_column = {
+            spot[0]: label
+            for x, label in chart.marks
+            if 0 <= self._axis.share(x) <= 1 and (spot := self._cell(x, top))
+        }
+        self._reserved.update((column, 0) for column in newest_in_column)
+        for column, label in reversed(newest_in_column.items()):
+            self._mark(column, label)
+        if chart.limit is not None and 0 <= chart.limit <= top:
+            self._dashes(chart.limit)
 
     def _position(self, x: float, y: float | None) -> Position:
         height = math.nan if y is None else y / self._top * (self._rows - 1)
@@ -149,9 +159,19 @@ class _Canvas:
         for row in self.cells:
             if row[column][0] == " ":
                 row[column] = ("┊", "frame")
-        self._reserved.add((column, 0))
-        if label and not self._write(column + 1, 0, label, "muted"):
-            self._write(column - len(label), 0, label, "muted")
+        for start in (column + 1, column - len(label)) if label else ():
+            # Beside its own line, and clear of any other, which it would seem to name too.
+            beyond = start + len(label) if start > column else start - 1
+            if (beyond, 0) not in self._reserved and self._write(start, 0, label, "muted"):
+                return
+
+    def _dashes(self, y: float) -> None:
+        """Behind all else. Its shape tells it from a series where there is no colour."""
+        up, within = divmod(self._position(self._axis.low, y)[1] + 0.5, 1)
+        row, dash = self.cells[-1 - int(up)], _DASHES[int(within * len(_DASHES))]
+        for column in range(0, self._columns, 2):
+            if row[column][0] == " ":
+                row[column] = (dash, "text")
 
     def tick_labels(self) -> str:
         text = " " * self._columns

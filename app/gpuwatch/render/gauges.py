@@ -11,7 +11,7 @@ from gpuwatch.figures import UNKNOWN
 from gpuwatch.records.snapshot import HISTORY_S
 from gpuwatch.render.axes import seconds_axis
 from gpuwatch.render.boxes import beside, filled, shares
-from gpuwatch.render.chart import Chart, Trace, draw_chart
+from gpuwatch.render.chart import Chart, Marker, Trace, draw_chart
 from gpuwatch.render.lines import Line, Span, join, plain
 from gpuwatch.render.meters import meter, sparkline
 
@@ -25,6 +25,7 @@ _LONGEST_GAP_S = 3.0
 _GAP = 2
 _AXIS_WIDTH = 5
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
+_SHAPES = "●◆▲"  # they tell the lines of one chart apart where there is no colour
 _NO_READING = Span("·", "frame")
 
 
@@ -142,8 +143,13 @@ def _chart(gauges: Sequence[Gauge], width: int, height: int) -> list[Line]:
     traces = [Trace(_broken(each.past), each.ink, "area" if alone else "line") for each in gauges]
     top = max(each.top for each in gauges)
     labelled = height > _GOOD_CHART_ROWS
-    chart = Chart(seconds_axis(HISTORY_S), top, tuple(traces[::-1]), x_labels=labelled)
-    names = join(Span("  "), [(Span(each.label, f"{each.ink} bold"),) for each in gauges])
+    shaped = [] if alone else list(zip(gauges, _SHAPES, strict=False))
+    ends = [Marker(0, g.value, shape, g.ink) for g, shape in shaped if g.value is not None]
+    chart = Chart(
+        seconds_axis(HISTORY_S), top, tuple(traces[::-1]), tuple(ends[::-1]), x_labels=labelled
+    )
+    keys = [(g, f"{shape} {g.label}") for g, shape in shaped] or [(gauges[0], gauges[0].label)]
+    names = join(Span("  "), [(Span(key, f"{each.ink} bold"),) for each, key in keys])
     caption = (Span(" " * _AXIS_WIDTH), *names, Span(f"  {gauges[0].unit}", "muted"))
     return filled([caption, *draw_chart(chart, width, height - 1)], height)
 

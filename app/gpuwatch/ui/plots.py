@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from gpuwatch.figures import duration, figure, percent
 from gpuwatch.records.snapshot import HISTORY_S, Moment, Snapshot
-from gpuwatch.render.activity import activity
+from gpuwatch.render.activity import activity, how_to_go_on
 from gpuwatch.render.axes import seconds_axis
-from gpuwatch.render.chart import Chart, Trace, draw_chart
+from gpuwatch.render.chart import LIMIT_KEY, Chart, Trace, draw_chart
 from gpuwatch.render.lines import Line, Span, clean, join
 from gpuwatch.render.palette import series_ink
 from gpuwatch.render.scaling_charts import (
@@ -75,7 +75,7 @@ def _waiting(snapshot: Snapshot) -> str:
     if states == {"failed"}:
         return "Press r to try again, or o to choose another workload."
     if snapshot.asked.paused:
-        return "Press space to go on."
+        return how_to_go_on(snapshot)
     doing = activity(snapshot)
     return f"{doing[0].upper()}{doing[1:]}…"
 
@@ -91,12 +91,11 @@ def latency_by_workers(snapshot: Snapshot, _: int) -> Plot:
     chart = by_workers(
         snapshot.series, lambda p: p.p50_ms, _now(snapshot), dotted=lambda p: p.p99_ms
     )
-    key = "⠤⠤ p50  ⠂⠂ p99"
+    key = _muted("⠤⠤ p50  ⠂⠂ p99")
     if limit_ms := snapshot.max_p99_ms:
-        limit = Trace(((chart.x_axis.low, limit_ms), (chart.x_axis.high, limit_ms)), "warn")
-        chart = replace(chart, traces=(limit, *chart.traces)) if limit_ms <= chart.top else chart
-        key += f"  limit {duration(limit_ms)}"
-    return Plot("Latency", chart, _muted("ms"), _muted(key), _waiting(snapshot))
+        chart = replace(chart, limit=limit_ms)
+        key += (Span(f"  {LIMIT_KEY}"), *_muted(f" limit {duration(limit_ms)}"))
+    return Plot("Latency", chart, _muted("ms"), key, _waiting(snapshot))
 
 
 def efficiency(snapshot: Snapshot, _: int) -> Plot:
