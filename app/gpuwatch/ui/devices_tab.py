@@ -6,7 +6,7 @@ from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.boxes import edge
 from gpuwatch.render.devices import devices_page
 from gpuwatch.render.lines import Line
-from gpuwatch.render.nodes import nodes_page
+from gpuwatch.render.nodes import node_names, nodes_page
 from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
 
 
@@ -23,13 +23,13 @@ class DevicesPanel(ScrollingPanel):
         """The page has frames of its own, so the panel's is only for the wait before it."""
         if snapshot.machine is None or height < 2:
             return super().draw(snapshot, width, height)
-        if snapshot.nodes:
-            self.first_row = min(self.first_row, len(snapshot.nodes) - 1)
+        chosen = None
+        if nodes := node_names(snapshot):  # there, scrolling goes by nodes
+            chosen = self.first_row = min(self.first_row, len(nodes) - 1)
         # Snapshots come several times a second, and readings once.
         page_of = (snapshot.gpus, snapshot.machine, snapshot.device_history)
-        chosen = self.first_row if snapshot.nodes else None  # there, scrolling goes by nodes
-        if (page_of, chosen, width, height) != self._page_of:
-            self._page_of = (page_of, chosen, width, height)
+        if (page_of, nodes, chosen, width, height) != self._page_of:
+            self._page_of = (page_of, nodes, chosen, width, height)
             if chosen is None:
                 self._page = devices_page(*page_of, width, height)
             else:
