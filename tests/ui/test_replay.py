@@ -76,3 +76,14 @@ def test_a_session_with_nothing_in_it_holds_on_every_tab():
         await user.see("Nothing was measured.", "─ Log ")
 
     drive(script, record([STARTED]), (80, 24))
+
+
+def test_the_tables_of_a_replay_that_stands_still_follow_the_screens_size():
+    async def script(user, _):
+        await user.see("─ Points ", "the end")
+        table = user.pilot.app.screen.query_one("#points")
+        assert table.styles.height.value == 6
+        await user.pilot.resize_terminal(120, 40)
+        assert table.styles.height.value == 7
+
+    drive(script, record(eventful(100) + ending(100)), size=(80, 24))

@@ -83,6 +83,11 @@ class MainScreen(Screen[None]):
             for panel in self._tab.query(Panel):
                 panel.show(self._snapshot)
 
+    def on_resize(self) -> None:
+        """A paused replay sends no snapshot that would size the tables anew."""
+        if self._snapshot:
+            self._size_tables(self._snapshot)
+
     def on_screen_resume(self) -> None:
         if self._snapshot:
             self.show(self._snapshot)
