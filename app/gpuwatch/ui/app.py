@@ -69,7 +69,7 @@ class Dashboard(Frame):
         self._session.command(lambda controls: controls.profile_layers())
 
     async def action_ask_count(self) -> None:
-        from gpuwatch.ui.dialogs import CountDialog
+        from gpuwatch.ui.count_dialog import CountDialog
 
         def set_count(count: int | None) -> None:
             if count is not None:
@@ -78,7 +78,7 @@ class Dashboard(Frame):
         await self.push_screen(CountDialog(), set_count)
 
     async def action_ask_workload(self) -> None:
-        from gpuwatch.ui.dialogs import WorkloadDialog
+        from gpuwatch.ui.picker import WorkloadDialog
 
         await self.push_screen(WorkloadDialog(self._session))
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from gpuwatch.records.snapshot import Snapshot
-from gpuwatch.render.lines import Line, Span, pad, wrap
 from gpuwatch.ui.device_terms import DEVICE_TERMS
-from gpuwatch.ui.dialog import Dialog
-from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
+from gpuwatch.ui.dialog import PanelDialog
+from gpuwatch.ui.terms import TermsPanel
 
 _SHARED_KEYS = {
     "e": "Export the session and its points as CSV, to the current folder.",
@@ -94,40 +92,10 @@ _SECTIONS = {
     },
     "Devices": DEVICE_TERMS,
 }
-_TERM_WIDTH = 14
 
 
-class HelpPanel(ScrollingPanel):
-    def __init__(self, keys: Mapping[str, str]) -> None:
-        super().__init__()
-        self._sections = {"Keys": keys, **_SECTIONS}
-
-    def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
-        rows: list[Line] = []
-        for heading, terms in self._sections.items():
-            rows += [(), (Span(heading, "text bold"),)]
-            for term, meaning in terms.items():
-                first, *rest = wrap((Span(meaning),), width - _TERM_WIDTH)
-                rows.append((*pad((Span(term, "accent"),), _TERM_WIDTH), *first))
-                rows += ((Span(" " * _TERM_WIDTH), *row) for row in rest)
-        shown, footer = self.visible_part(rows[1:], height)
-        return Contents("Help", shown, (Span("esc closes", "muted"),), footer)
-
-
-class HelpScreen(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,question_mark,enter", "dismiss"),
-        Binding("q", "app.quit"),
-        *SCROLL_KEYS,
-    ]
+class HelpScreen(PanelDialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark", "dismiss")]
 
     def __init__(self, snapshot: Snapshot, keys: Mapping[str, str]) -> None:
-        super().__init__()
-        self._panel = HelpPanel(keys)
-        self._panel.show(snapshot)
-
-    def compose(self) -> ComposeResult:
-        yield self._panel
-
-    def action_scroll_panel(self, rows: int, pages: int) -> None:
-        self._panel.scroll_by(rows, pages)
+        super().__init__(TermsPanel({"Keys": keys, **_SECTIONS}), snapshot)

@@ -15,16 +15,17 @@ from gpuwatch.engine.device_watch import DeviceWatch
 from gpuwatch.figures import UNKNOWN, counted
 from gpuwatch.records.readings import GpuReading
 from gpuwatch.records.snapshot import Snapshot
+from gpuwatch.render.bars import Part, key_line, top_line
 from gpuwatch.render.gauges import in_gib, out_of
-from gpuwatch.render.lines import Line, Span, clean, join, pad, width_of, wrap
+from gpuwatch.render.lines import Line
 from gpuwatch.ui.device_terms import DEVICE_TERMS
 from gpuwatch.ui.devices_tab import DevicesPanel
 from gpuwatch.ui.look import ThemedApp
-from gpuwatch.ui.panel import SCROLL_KEYS, Contents, Lines, ScrollingPanel
+from gpuwatch.ui.panel import SCROLL_KEYS, Lines
+from gpuwatch.ui.terms import TermsPanel
 
-_KEYS = {"↑ ↓": "scroll", "d": "dark or light", "?": "help", "q": "quit"}
-_TERMS = DEVICE_TERMS | {UNKNOWN: "Not known. It never means zero."}
-_TERM_WIDTH = 14
+_KEYS = (("↑ ↓", "scroll", 1), ("d", "dark or light", 2), ("?", "help", 0), ("q", "quit", 0))
+_TERMS = {"Devices": DEVICE_TERMS | {UNKNOWN: "Not known. It never means zero."}}
 _LOOK_UP_S = 0.1
 
 
@@ -41,7 +42,7 @@ class Monitor(ThemedApp[None]):
     def __init__(self, watch: DeviceWatch, *, ascii_only: bool = False) -> None:
         super().__init__(ascii_only=ascii_only)
         self._watch = watch
-        self._devices, self._terms = DevicesPanel(), _TermsPanel()
+        self._devices, self._terms = DevicesPanel(), TermsPanel(_TERMS)
         self._terms.display = False
         self._parts = (_Totals(), self._devices, self._terms, _Keys())
 
@@ -76,14 +77,12 @@ class Monitor(ThemedApp[None]):
 class _Totals(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         gpus, driver = snapshot.gpus.gpus, snapshot.gpus.driver
-        figures: list[Line] = [(Span(time.strftime("%H:%M:%S"), "muted"), Span(" "))]
+        place = [(3, platform.node(), "muted"), (6, f"driver {driver}" if driver else "", "muted")]
+        figures: list[Part] = []
         if gpus:
-            figures[:0] = [(Span(text),) for text in _sums(gpus)]
-            figures.insert(0, (Span(counted(len(gpus), "GPU"), "accent bold"),))
-        right = (Span(" "), *join(Span("   "), figures))
-        place = " · ".join(filter(None, [platform.node(), driver and f"driver {driver}"]))
-        left = (Span(" gpuwatch  ", "accent bold"), Span(clean(place), "muted"))
-        return [(*pad(left, max(0, width - width_of(right))), *right)]
+            figures.append((0, counted(len(gpus), "GPU"), "accent bold"))
+            figures += ((1, text, "text") for text in _sums(gpus))
+        return [top_line(place, [*figures, (5, time.strftime("%H:%M:%S"), "muted")], width)]
 
 
 def _sums(gpus: tuple[GpuReading, ...]) -> list[str]:
@@ -99,17 +98,4 @@ def _sums(gpus: tuple[GpuReading, ...]) -> list[str]:
 
 class _Keys(Lines):
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        keys = (
-            (Span(key, "accent bold"), Span(f" {word}", "muted")) for key, word in _KEYS.items()
-        )
-        return [(Span(" "), *join(Span("  "), keys))]
-
-
-class _TermsPanel(ScrollingPanel):
-    def contents(self, snapshot: Snapshot, width: int, height: int) -> Contents:
-        rows: list[Line] = []
-        for term, meaning in _TERMS.items():
-            for at, row in enumerate(wrap((Span(meaning),), width - _TERM_WIDTH)):
-                rows.append((*pad((Span("" if at else term, "accent"),), _TERM_WIDTH), *row))
-        shown, footer = self.visible_part(rows, height)
-        return Contents("Help", shown, (Span("esc closes", "muted"),), footer)
+        return [key_line(_KEYS, width)]

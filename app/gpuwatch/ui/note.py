@@ -11,7 +11,7 @@ from gpuwatch.render.lines import clean
 class Note(Static):
     DEFAULT_CSS = """
     Note { min-height: 1; color: $foreground 60%; }
-    Note.error { color: $error; }
+    Note.error { color: $error; text-style: bold; }
     """
 
     def say(self, text: str, *, error: bool = False) -> None:

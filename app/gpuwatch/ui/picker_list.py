@@ -74,7 +74,9 @@ class WorkloadList(Vertical):
             return Span(clean(str(outcome)), "bad")
         if outcome and outcome.summary:
             return Span(clean(outcome.summary))
-        return Span(clean(name) if ":" in name else "" if outcome else "…", "muted")
+        if ":" in name:  # a user's own, which is loaded only when it is opened
+            return Span("" if _short(name) == name else clean(name), "muted")
+        return Span("" if outcome else "…", "muted")
 
     def action_move(self, change: int) -> None:
         options = self._options

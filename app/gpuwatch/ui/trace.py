@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import Span
 from gpuwatch.render.operators import trace_lines
-from gpuwatch.ui.dialog import Dialog
-from gpuwatch.ui.panel import SCROLL_KEYS, Contents, ScrollingPanel
+from gpuwatch.ui.dialog import PanelDialog
+from gpuwatch.ui.panel import Contents, ScrollingPanel
 
 
 class TracePanel(ScrollingPanel):
@@ -21,20 +20,8 @@ class TracePanel(ScrollingPanel):
         return Contents("Dearest operators", shown, (Span("esc closes", "muted"),), footer)
 
 
-class TraceScreen(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,t,enter", "dismiss"),
-        Binding("q", "app.quit"),
-        *SCROLL_KEYS,
-    ]
+class TraceScreen(PanelDialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("t", "dismiss")]
 
     def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__()
-        self._panel = TracePanel()
-        self._panel.show(snapshot)
-
-    def compose(self) -> ComposeResult:
-        yield self._panel
-
-    def action_scroll_panel(self, rows: int, pages: int) -> None:
-        self._panel.scroll_by(rows, pages)
+        super().__init__(TracePanel(), snapshot)

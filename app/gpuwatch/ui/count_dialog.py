@@ -1,4 +1,4 @@
-"""Asking for a count, and for a workload."""
+"""`w`: asks for a worker count."""
 
 from __future__ import annotations
 
@@ -13,16 +13,13 @@ from gpuwatch.engine.options import MAX_WORKERS, parse_count
 from gpuwatch.errors import UsageError
 from gpuwatch.ui.dialog import Dialog
 from gpuwatch.ui.note import Note
-from gpuwatch.ui.picker import WorkloadDialog
-
-__all__ = ["CountDialog", "WorkloadDialog"]
 
 
 class CountDialog(Dialog[int]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog narrow") as box:
+        with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = "How many workers?", "enter sets · esc cancels"
             yield Input(placeholder=f"1 to {MAX_WORKERS}", compact=True)
             yield Note()
