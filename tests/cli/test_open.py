@@ -3,9 +3,11 @@
 import signal
 from pathlib import Path
 
+from gpuwatch.records.events import SessionEnded
 from gpuwatch.store.names import sessions_folder
 from tests.support.dashboard import Dashboard, run_piped
-from tests.support.events import record
+from tests.support.events import STARTED, changed, record
+from tests.support.recordings import command, failed, line_of, steady
 from tests.support.replays import ending, eventful
 from tests.support.sessions import Running, step
 
@@ -56,3 +58,16 @@ def test_a_running_session_is_followed_and_a_signal_restores_the_terminal():
             assert screen.until_exit() == 128 + signal.SIGTERM
             assert screen.echoes
         assert run.session.recording
+
+
+def test_a_session_whose_best_point_was_measured_last_is_not_taken_for_damaged(capfd):
+    one, best = steady(1, 100), steady(2, 200)
+    answers = [
+        line_of(one),
+        line_of(one, best),
+        line_of(one, best, failed(4)),
+        line_of(one, steady(2, 210), failed(4)),
+    ]
+    path = record([STARTED, *map(changed, answers), SessionEnded(elapsed_s=1.0)])
+    assert command("open", path) == 0
+    assert "out of memory" in capfd.readouterr().out

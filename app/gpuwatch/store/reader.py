@@ -32,6 +32,10 @@ _LAST_WORDS = """
         GROUP BY series, workers
     ORDER BY 1
 """
+_LATEST = """
+    WHERE workers = ?2 AND answer < ?3 AND (SELECT series FROM answers WHERE id = answer) = ?1
+    ORDER BY answer DESC LIMIT 1
+"""
 
 
 def read_events(path: Path, *, with_steps: bool = True) -> Iterator[Event]:
@@ -103,10 +107,13 @@ class Reader:
         points = {point.workers: point for point in series.points}
         for values in self._database.select("points", "WHERE answer = ?", row["id"]):
             points[values["workers"]] = _build(Point, values)
+        if (best := row["best_workers"]) not in (None, *points):  # its answer was passed over
+            for values in self._database.select("points", _LATEST, series.series, best, row["id"]):
+                points[best] = _build(Point, values)
         statuses = {point.status for point in points.values()}
         if statuses - _STATUSES or row["limit_kind"] not in _LIMIT_KINDS:
             raise ValueError("an answer holds an unknown word")
-        if self._database.salvage and row["best_workers"] not in (None, *points):
+        if self._database.salvage and best not in (None, *points):
             raise ValueError("the best point is lost")
         self.series[series.series] = replace(
             _build(Series, vars(series) | json.loads(row["settings_json"] or "{}")),
