@@ -14,7 +14,7 @@ import gpuwatch
 from gpuwatch_workloads.bloom import bloom
 from gpuwatch_workloads.burst import burst
 from gpuwatch_workloads.gpt2 import gpt2
-from gpuwatch_workloads.support import bloom_block, gpt2_model, memory, sharding
+from gpuwatch_workloads.support import bloom_block, gpt2_model, memory, ranks, sharding
 from tests.ranks.plan_files import SEQ_LEN, TINY, write_plan
 from tests.ranks.references import (
     BLOOM,
@@ -154,3 +154,13 @@ def check_ranks_are_refused_where_only_one_of_them_would_fit_in_ram(new_worker):
         pytest.raises(gpuwatch.UsageError, match=f"on {RANKS} ranks needs .* of RAM"),
     ):
         gpt2(new_worker(), **sizes)
+
+
+def check_ranks_on_other_machines_take_none_of_this_one_s_ram(new_worker):
+    worker = new_worker()
+    with (
+        mock.patch.object(memory, "free_bytes", return_value=150),
+        mock.patch("socket.gethostname", return_value=f"node-{worker.rank}"),
+        ranks.room_for_all(worker, 100, "It", "", staged_bytes=100),
+    ):
+        pass

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import socket
+import zlib
 from collections.abc import Iterator
 
 import torch
@@ -10,6 +12,7 @@ from torch import distributed
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
 import gpuwatch
+from gpuwatch.figures import counted
 from gpuwatch_workloads.support.memory import require_room, room_for
 
 
@@ -37,15 +40,19 @@ def room_for_all(
             require_room("cpu", 0 if on_cpu else in_ram, what, remedy)
             yield
         return
-    all_in_ram = _sum(in_ram)
+    here = _of_this_machine(in_ram)
     if not on_cpu:
         require_room(worker.device, needed_bytes, f"{what} on rank {worker.rank}", remedy)
-    require_room("cpu", all_in_ram, f"{what} on {worker.world_size} ranks", remedy)
-    _sum(0)  # no rank allocates until all have looked
+    require_room("cpu", sum(here), f"{what} on {counted(len(here), 'rank')}", remedy)
+    _of_this_machine(0)  # no rank allocates until all have looked
     yield
 
 
-def _sum(value: int) -> int:
-    total = torch.tensor([value], dtype=torch.float64)  # a mistyped size can overflow 64 bits
-    distributed.all_reduce(total)
-    return int(total.item())
+def _of_this_machine(value: int) -> list[int]:
+    """The values of the ranks that share this one's RAM. Every rank waits here for the others."""
+    machine = zlib.crc32(socket.gethostname().encode())
+    # Floats, since a mistyped size can overflow 64 bits.
+    own = torch.tensor([machine, value], dtype=torch.float64)
+    everyone = [torch.empty_like(own) for _ in range(distributed.get_world_size())]
+    distributed.all_gather(everyone, own)
+    return [int(theirs) for where, theirs in everyone if where == machine]
