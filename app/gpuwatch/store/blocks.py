@@ -54,7 +54,7 @@ def _pack_alike(runs: Sequence[Steps]) -> Iterator[Block]:
     rows = [(*first, *s.durations.values()) for first, s in zip(fixed, runs, strict=True)]
     ordinal, start_ns, end_ns, items, warm, *others_ns = np.array(rows, "<i8").swapaxes(0, 1)
     coarsest_ns = (end_ns - start_ns).min(axis=1) // _LEAST_UNITS_IN_A_STEP
-    units_ns = _UNITS_NS[_UNITS_NS[1:].searchsorted(coarsest_ns, "right")]
+    units_ns: Ints = _UNITS_NS[_UNITS_NS[1:].searchsorted(coarsest_ns, "right")]
 
     def in_units(values_ns: Ints) -> Ints:
         return (values_ns + units_ns[:, None] // 2) // units_ns[:, None]
