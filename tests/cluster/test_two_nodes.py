@@ -181,6 +181,15 @@ def test_another_version_of_ray_is_explained(cluster, scheme, tmp_path):
     assert "this is Ray 2.1.0" in done.stderr
 
 
+def test_a_port_of_the_other_kind_is_explained(cluster):
+    for address, remedy in (
+        ("127.0.0.1:10001", "write ray://127.0.0.1:10001"),
+        (f"ray://{cluster.address}", "give its port (10001)"),
+    ):
+        done = run_piped("sweep", "pyloop", "--ray", address)
+        assert (done.returncode, remedy in done.stderr) == (2, True), done.stderr
+
+
 def test_a_lost_node_fails_its_workers_and_keeps_their_data(cluster, job):
     with Running(job, 3, ray=cluster.address, device="cpu") as run:
         run.until_point(3)

@@ -26,7 +26,7 @@ def join(address: str, folder: str) -> dict[str, Any]:
         ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR)
         resources = ray.cluster_resources()
     except Exception as error:
-        raise UsageError(_explain(error)) from None
+        raise UsageError(_explain(error, address)) from None
     return {
         "ray": ray.__version__,
         "nodes": sum(node["Alive"] for node in ray.nodes()),
@@ -42,7 +42,7 @@ def _location(module: str) -> str:
     return str(Path(spec.origin).parent) if spec.submodule_search_locations else spec.origin
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, address: str) -> str:
     text = " ".join(str(error).split())
     if re.search(r"authenticat|token", f"{type(error).__name__} {text}", re.IGNORECASE):
         return (
@@ -54,6 +54,13 @@ def _explain(error: Exception) -> str:
         there = f"Ray {theirs[1]} on Python {theirs[2]}" if theirs else "other versions"
         here = f"Ray {ray.__version__} on Python {sys.version.split()[0]}"
         return f"the cluster runs {there}, and this is {here}. Install the cluster's versions here."
+    if "client connection timeout" in text:
+        return (
+            "no client server answers there. After ray://, give its port (10001), not the GCS's "
+            "(6379)."
+        )
+    if "Failed to connect to GCS" in str(error.__cause__) and address != "auto":
+        return f"no GCS answers there. If that is a client server's port, write ray://{address}."
     return (
         f"Ray could not join the cluster ({text[:_LONGEST_QUOTE]}). From a machine that is not "
         "one of its nodes, use ray://HOST:10001."

@@ -39,6 +39,13 @@ _RAY_SETTINGS = {
     # Or a ray:// cluster would keep the workers for half a minute after gpuwatch has gone.
     "RAY_CLIENT_RECONNECT_GRACE_PERIOD": "0",
 }
+# The port has answered by then, so Ray's 20 to 30 s of retries would only put off the news that it
+# is the wrong one. A user's own values win.
+_RAY_PATIENCE = {
+    "RAY_NUM_REDIS_GET_RETRIES": "5",
+    "RAY_CLIENT_INITIAL_CONNECTION_TIMEOUT_S": "2",
+    "RAY_CLIENT_MAX_CONNECTION_TIMEOUT_S": "3",
+}
 
 
 class GatewayLink:
@@ -58,7 +65,7 @@ class GatewayLink:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(),),
-                env={**os.environ, **_RAY_SETTINGS, MARK_VARIABLE: self._mark},
+                env={**_RAY_PATIENCE, **os.environ, **_RAY_SETTINGS, MARK_VARIABLE: self._mark},
                 start_new_session=True,
             )
         reaper.watch(self._process.pid)
