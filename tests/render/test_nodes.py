@@ -10,12 +10,12 @@ MACHINE = MachineReading(4, None, 200.0, (50.0,) * 4, 2048, 8192)
 LOST = WorkerView(worker=1, state="failed", node="a", cause="Lost node a: it stopped answering.")
 
 
-def page(workers, read):
+def page(workers, read, height=19):
     nodes = tuple(NodeReading(name, MACHINE, GpuReport()) for name in read)
     history = (DeviceMoment(1, MACHINE, GpuReport(), nodes),)
     now = Snapshot(asked=NOTHING_ASKED, workers=workers, machine=MACHINE, device_history=history)
-    lines = DevicesPanel().draw(now, 80, 19)
-    assert list(map(width_of, lines)) == [80] * 19
+    lines = DevicesPanel().draw(now, 80, height)
+    assert list(map(width_of, lines)) == [80] * height
     return [" ".join(plain(line).split()) for line in lines]
 
 
@@ -31,3 +31,7 @@ def test_this_machine_does_not_stand_in_for_the_last_node():
     shown = "\n".join(page((LOST,), []))
     assert "No readings from a" in shown
     assert "cores" not in shown
+
+
+def test_a_nodes_page_that_is_too_long_says_so():
+    assert "a taller screen shows more" in page((), ["a"], height=8)[-1]

@@ -8,7 +8,7 @@ from gpuwatch.records.layers import LayerProfile
 from gpuwatch.records.snapshot import Snapshot, WorkerView
 from gpuwatch.render.lines import plain, width_of
 from gpuwatch.replay import NOTHING_ASKED
-from gpuwatch.ui.bars import AnswerBar, KeyBar, TabBar
+from gpuwatch.ui.bars import AnswerBar, KeyBar, TabBar, TopBar
 
 IDLE = Snapshot(asked=NOTHING_ASKED)
 
@@ -21,6 +21,7 @@ def text(bar, snapshot, width, height=1):
 
 def test_on_a_narrow_screen_only_the_open_tab_has_its_name():
     assert text(TabBar(), IDLE, 40) == "1 Live 2 3 4 5"
+    assert TabBar().draw(IDLE, 10, 1)
     assert text(TabBar(), IDLE, 48) == "1 Live 2 Scaling 3 Devices 4 Layers 5 Log"
 
 
@@ -42,3 +43,9 @@ def test_space_is_not_offered_while_the_layers_are_timed():
     assert text(AnswerBar(), paused, 80) == "Paused. Press space to go on."
     assert text(AnswerBar(), timing, 80).endswith("Press l to stop that.")
     assert "go on" not in text(KeyBar(), timing, 200)
+
+
+def test_on_a_narrow_screen_the_mode_goes_whole():
+    asked = replace(NOTHING_ASKED, workload="serve.py:serve", mode="thread", series=1, workers=2)
+    paused = Snapshot(asked=replace(asked, paused=True))
+    assert text(TopBar(), paused, 40) == "serve.py:serve paused 2 workers"

@@ -34,7 +34,7 @@ def test_at_120_columns_a_row_has_its_sparkline_its_bar_and_two_waits(fields):
 def test_at_80_columns_a_second_wait_takes_the_place_of_a_state_that_all_share(rank):
     title, _, row, *_ = rows(AT_80_COLUMNS, replace(WORKER, rank=rank))
     assert "1 running" in title
-    assert "31.0 31.2 46.2 other 60% lock 35%" in row
+    assert re.search("31.0 31.2 46.2 [▪ ]*other 60% lock 35%", row)
 
 
 def test_at_80_columns_any_other_state_is_named():
@@ -61,3 +61,8 @@ def test_a_phase_stays_on_one_row_with_its_time():
     phases_ms = {"tokenize": 3.0, "forward": 9.0, "decode": 18.0}
     shown = rows(AT_80_COLUMNS, replace(WORKER, mean_ms=30.0, phases_ms=phases_ms))
     assert shown[-2] == "│ forward 9.00 ms 30% decode 18.0 ms 60% │"
+
+
+def test_at_80_columns_a_straggler_still_says_where_its_time_goes():
+    row = rows(AT_80_COLUMNS, replace(WORKER, rank=0, straggler=True))[2]
+    assert "0 straggler 31.0 31.2 46.2 other 60%" in row

@@ -27,7 +27,7 @@ def left_and_right(left: Line, right: Line, width: int) -> Line:
 def without_least_needed(parts: Sequence[tuple[int, Line]], gap: int, width: int) -> list[Line]:
     """Parts that are dropped become empty. One of expendability 0 always stays."""
     kept = list(parts)
-    while sum(width_of(line) + gap for _, line in kept if line) > width:
+    while kept and sum(width_of(line) + gap for _, line in kept if line) > width:
         expendability, at = max((each, at) for at, (each, _) in enumerate(kept))
         if not expendability:
             break

@@ -12,7 +12,7 @@ def shortened(line: Line, width: int, most_rows: int) -> list[Line]:
     rows = wrap(line, width)
     if len(rows) <= most_rows or most_rows < 1:
         return rows[:most_rows]
-    *kept, last = wrap(rows[most_rows - 1], width - 1)[0]
+    *kept, last = wrap(rows[most_rows - 1], width - 1)[0] or (Span(""),)
     ending = Span(last.text.rstrip(), last.ink)
     return [*rows[: most_rows - 1], (*kept, ending, Span("…", last.ink))]
 

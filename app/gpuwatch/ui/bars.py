@@ -36,7 +36,7 @@ class TopBar(Lines):
         settings = [
             (0, short_workload(asked.workload), "text bold"),
             (4, short_workload(str(model or "")), "text bold"),
-            (0, asked.mode, "text"),
+            (1, asked.mode, "text"),
         ]
         if series:
             python = f"Python {series.python}, GIL {'on' if series.gil else 'off'}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.boxes import edge
 from gpuwatch.render.devices import devices_page
-from gpuwatch.render.lines import Line
+from gpuwatch.render.lines import Line, Span
 from gpuwatch.render.nodes import node_names, nodes_page
 from gpuwatch.ui.panel import Contents, ScrollingPanel, centred
 
@@ -34,10 +34,11 @@ class DevicesPanel(ScrollingPanel):
                 self._page = devices_page(*page_of, width, height)
             else:
                 self._page = nodes_page(snapshot, chosen, width, height)
-        if chosen is not None:
-            return self._page
         if len(self._page) <= height:
-            self.first_row = 0
+            self.first_row = chosen or 0
             return self._page
-        shown, note = self.visible_part(self._page, height - 1)
+        if chosen is None:
+            shown, note = self.visible_part(self._page, height - 1)
+        else:
+            shown, note = self._page[: height - 1], (Span("a taller screen shows more", "muted"),)
         return [*shown, edge("──", (), note, width)]

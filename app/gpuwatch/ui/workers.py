@@ -26,7 +26,6 @@ _STATE_INKS = {
     "warming": "warn",
     "compiling": "warn",
 }
-_STATE_WIDTH, _RANK_STATE_WIDTH = len("starting"), len("straggler")
 _ONE_LABEL_WIDTH, _TWO_LABELS_WIDTH = len("running 100%"), len("other 40% core 40%")
 _SPARK_HEADROOM = 1.3
 _SPARK_WIDTHS = (60, 30, 20, 15, 12, 10)  # each cell is then a whole number of seconds
@@ -147,8 +146,12 @@ def _columns(workers: list[WorkerView], selected: WorkerView, width: int, ink: s
         cells = [known(text(worker)) for worker in workers]
         return Column(title, cells, expendability, least_width=4)
 
-    number = Column("#", [_number(each, each is selected) for each in workers], least_width=2)
-    state_width = _STATE_WIDTH if selected.rank is None else _RANK_STATE_WIDTH
+    # A rank's longer state takes a cell from its number, so that the rest has as much room.
+    number_width, state_width = (
+        (2, len("starting")) if selected.rank is None else (1, len("straggler"))
+    )
+    numbers = [_number(each, each is selected) for each in workers]
+    number = Column("#", numbers, least_width=number_width)
     state = Column("state", [*map(_state, workers)], 0, False, state_width)
     leading = [number, state]
     if any(worker.node for worker in workers):
