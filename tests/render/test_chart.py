@@ -119,5 +119,10 @@ def test_a_limit_is_dashed_at_its_height_in_no_colour_of_a_series():
 def test_the_labels_of_marks_never_touch_and_the_newest_in_a_column_wins():
     marks = ((0, "→2"), (1.5, "process"), (6, "rank"), (6, "thread"))
     assert plain(draw_chart(Chart(AXIS, 100, marks=marks), 26, 12)[0][2:]) == (
-        "┊  ┊process ┊thread  "
+        "┊→2┊process ┊thread  "
     )
+
+
+def test_a_crowded_workers_axis_is_labelled_evenly():
+    labels = plain(draw_chart(Chart(workers_axis([20]), 1), 56, 5)[-1]).split()
+    assert [each for each in labels if int(each) % 2] == ["1"]

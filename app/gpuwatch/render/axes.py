@@ -11,6 +11,7 @@ from gpuwatch.figures import figure
 _ROUND_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
 _PLAIN_STEPS = (1, 2, 2.5, 5, 10)
 _LINEAR_UP_TO = 32
+_EVERY_COUNT_UP_TO = 16
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def workers_axis(counts: Iterable[int]) -> XAxis:
     high = max(4, 1 << (max(measured, default=1) - 1).bit_length())
     powers = [1 << power for power in range(high.bit_length())]
     logarithmic = high > _LINEAR_UP_TO
-    between = measured if logarithmic else range(1, high + 1)
+    step = 2 if high > _EVERY_COUNT_UP_TO else 1
+    between = measured if logarithmic else range(step, high + 1, step)
     ticks = dict.fromkeys([1, *reversed(powers), *between])
     return XAxis(1, high, tuple((count, str(count)) for count in ticks), logarithmic)
 

@@ -18,6 +18,7 @@ from gpuwatch.render.raster import MAX_CELLS, Cell, Position, Stroke
 
 _CELLS_BETWEEN_DOTS = 1.5
 LIMIT_KEY = "⠤ ⠤"
+_MARK = "┊"
 _DASHES = "⣀⠤⠒⠉"  # from the bottom of a cell to its top
 _LABEL_WIDTH = 4  # the least, so that stacked charts line up and a new scale moves nothing
 
@@ -92,9 +93,10 @@ class _Canvas:
             for x, label in chart.marks
             if 0 <= self._axis.share(x) <= 1 and (spot := self._cell(x, top))
         }
-        self._reserved.update((column, 0) for column in newest_in_column)
+        for column in newest_in_column:
+            self._mark(column)
         for column, label in reversed(newest_in_column.items()):
-            self._mark(column, label)
+            self._name_mark(column, label)
         if chart.limit is not None and 0 <= chart.limit <= top:
             self._dashes(chart.limit)
 
@@ -155,14 +157,18 @@ class _Canvas:
         cells = self.cells[row][column : column + length] if 0 <= row < self._rows else []
         return all(character == " " for character, _ in cells)
 
-    def _mark(self, column: int, label: str) -> None:
+    def _mark(self, column: int) -> None:
+        self._reserved.add((column, 0))
         for row in self.cells:
             if row[column][0] == " ":
-                row[column] = ("┊", "frame")
+                row[column] = (_MARK, "frame")
+
+    def _name_mark(self, column: int, label: str) -> None:
+        """To its right, or else to its left, and never across another mark."""
         for start in (column + 1, column - len(label)) if label else ():
-            # Beside its own line, and clear of any other, which it would seem to name too.
             beyond = start + len(label) if start > column else start - 1
-            if (beyond, 0) not in self._reserved and self._write(start, 0, label, "muted"):
+            touches_text = (beyond, 0) in self._reserved and self.cells[0][beyond][0] != _MARK
+            if not touches_text and self._write(start, 0, label, "muted"):
                 return
 
     def _dashes(self, y: float) -> None:
