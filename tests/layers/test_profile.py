@@ -44,7 +44,7 @@ def test_a_profile_comes_back_equal_from_json():
 
 
 def test_the_table_counts_every_block_and_shows_the_rest():
-    rows = [" ".join(plain(row).rstrip("█▆▄").split()) for row in layer_table(PROFILE, 100)[1]]
+    rows = [" ".join(plain(row).rstrip("▇▅▃").split()) for row in layer_table(PROFILE, 100)[1]]
 
     assert rows[2] == "block.0 ×4 2.00 MiB 2.00 2.00 2.00 2.00 2.00 6.00 40%"
     assert rows[4:7] == [
@@ -64,7 +64,7 @@ def test_the_table_counts_every_block_and_shows_the_rest():
 @pytest.mark.parametrize("width", [76, 96, 116, 196])
 def test_the_table_fits_with_bars_in_proportion(width):
     header, rows = layer_table(PROFILE, width)
-    bars = [sum(map(plain(row).count, "█▆▄")) for row in rows[1:4]]
+    bars = [sum(map(plain(row).count, "▇▅▃")) for row in rows[1:4]]
 
     assert max(map(width_of, [header, *rows])) <= width
     assert "?" not in to_ascii("".join(map(plain, [header, *rows])))

@@ -13,11 +13,11 @@ from gpuwatch.render.lines import Line, Span, clean, join, width_of, wrap
 
 _MIB = 1 << 20
 _OPS_BY_COLUMN = {**{op: (op,) for op in OPS}, "step": TRAINING_OPS}
-# Each has a glyph of its own, for a screen without colours.
+# Each has a glyph of its own, for a screen without colours, and none touches the row above.
 _BAR_PARTS = {
-    "forward": Span("█", "series0"),
-    "backward": Span("▆", "series1"),
-    "optimizer": Span("▄", "series3"),
+    "forward": Span("▇", "series0"),
+    "backward": Span("▅", "series1"),
+    "optimizer": Span("▃", "series3"),
 }
 _LEGEND, _SHORT_LEGEND = (
     join(Span("  "), zip(_BAR_PARTS.values(), [Span(f" {n}", "muted") for n in names], strict=True))
