@@ -28,7 +28,7 @@ TOURS = {
         [("", "running"), *TABS, *HELP, ("w", "How many"), ("0\r", "not a worker"), (ESCAPE, None),
          ("o", "Choose a workload"), (ESCAPE, None), ("t", "race")],
     ),
-    "open": (("open",), [("", "1 session"), ("\r", "Live"), *TABS, *HELP]),
+    "open": (("open",), [("", "1 session"), ("\r", "2 Scaling"), *TABS, *HELP]),
     "monitor": (("monitor",), [("", "CPU"), *HELP]),
 }  # fmt: skip
 
