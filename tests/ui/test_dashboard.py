@@ -1,10 +1,13 @@
 """The dashboard under Textual's pilot, on a real session."""
 
 import asyncio
+import gc
 import time
+import weakref
 
 from gpuwatch.engine.controls import Controls
 from gpuwatch.render.palette import LIGHT
+from gpuwatch.ui import garbage
 from gpuwatch.ui.app import Dashboard
 from tests.support.sessions import Running, eventually, step
 
@@ -82,6 +85,27 @@ def test_keys_ask_for_a_background_job_a_trace_and_a_layer_profile(monkeypatch):
 
     drive(script, workers=2)
     assert asked == [("toggle_background",), ("trace", 2), ("profile_layers",)]
+
+
+def test_old_garbage_is_collected_without_waiting_for_python(monkeypatch):
+    monkeypatch.setattr(garbage, "_FULL_COLLECTION_S", 0.1)
+
+    async def script(user):
+        deadline, cycles = time.monotonic() + 90, []
+        # One made before the dashboard has loaded is spared for good, so keep making them.
+        while all(cycle() for cycle in cycles):
+            assert time.monotonic() < deadline
+            cycle = User(user.pilot)
+            cycle.itself = cycle
+            cycles.append(weakref.ref(cycle))
+            del cycle
+            await asyncio.sleep(0.05)
+
+    gc.disable()
+    try:
+        drive(script)
+    finally:
+        gc.enable()
 
 
 def test_panels_keep_up_when_the_loop_is_late():

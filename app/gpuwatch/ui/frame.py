@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -17,13 +16,12 @@ from gpuwatch.errors import UsageError
 from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.lines import clean
 from gpuwatch.render.raster import load_plotter
+from gpuwatch.ui import garbage
 from gpuwatch.ui.clipboard import Clipboard
 from gpuwatch.ui.look import ThemedApp
 
 _TOAST_S = 10
 _GIL_SWITCH_S = 0.0003
-# Often enough that garbage never adds up, with few of the full collections that a key would feel.
-_COLLECTION_THRESHOLDS = (2000, 10, 20)
 
 
 class Source(Protocol):
@@ -64,6 +62,7 @@ class Frame(ThemedApp[None]):
     def on_ready(self) -> None:
         self._show_newest()
         threading.Thread(target=_finish_loading, daemon=True).start()
+        garbage.keep_collecting(self)
 
     def _show_newest(self) -> None:
         if self._source.stopping:
@@ -98,5 +97,4 @@ def _finish_loading() -> None:
     load_plotter()
     # A key passes through four threads, and each hand-over can take this long.
     sys.setswitchinterval(_GIL_SWITCH_S)
-    gc.freeze()  # a full collection over all that was imported would hold a key up
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+    garbage.spare_what_is_loaded()

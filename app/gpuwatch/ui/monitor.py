@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import platform
 import time
 from typing import ClassVar
@@ -18,6 +17,7 @@ from gpuwatch.records.snapshot import Snapshot
 from gpuwatch.render.bars import Part, key_line, top_line
 from gpuwatch.render.gauges import in_gib, out_of
 from gpuwatch.render.lines import Line
+from gpuwatch.ui import garbage
 from gpuwatch.ui.device_terms import DEVICE_TERMS
 from gpuwatch.ui.devices_tab import DevicesPanel
 from gpuwatch.ui.look import ThemedApp
@@ -52,8 +52,9 @@ class Monitor(ThemedApp[None]):
     def on_mount(self) -> None:
         self.run_worker(self._keep_reading())
 
-    def on_unmount(self) -> None:
-        gc.freeze()  # collecting all that was imported would be most of the time that `q` takes
+    def on_ready(self) -> None:
+        garbage.spare_what_is_loaded()
+        garbage.keep_collecting(self)
 
     async def _keep_reading(self) -> None:
         due = 0.0
