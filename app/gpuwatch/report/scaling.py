@@ -84,8 +84,8 @@ def latency_chart(shown: Sequence[Shown]) -> Chart:
         highest = max([highest, *values, *(point.p99_ms or 0.0 for point in tails)])
     keys = [each.key for each in shown]
     for limit_ms in sorted({ms for each in shown if (ms := each.session.overview.max_p99_ms)}):
-        axes.axhline(limit_ms, color=colour("warn"), linewidth=1, dashes=(1, 3), zorder=1)
-        keys.append(Key("┄", "warn", f"p99 limit, {duration(limit_ms)}"))
+        axes.axhline(limit_ms, color=colour("text"), linewidth=1, dashes=(1, 3), zorder=1)
+        keys.append(Key("┄", "text", f"p99 limit, {duration(limit_ms)}"))
         highest = max(highest, min(limit_ms, 2 * highest))
     svg.value_axis(axes, 1.08 * highest)
     caption = "Solid lines are p99, which needs 100 steps. Dashed lines are p50."
