@@ -2,12 +2,19 @@ import os
 
 import pytest
 
+from tests.support.nvml import StandInDriver
+
 
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
     """No test writes to the user's data folder, or to the checkout."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def built_driver(tmp_path_factory):
+    return StandInDriver(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.hookimpl(wrapper=True)

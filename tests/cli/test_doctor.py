@@ -12,7 +12,6 @@ import pytest
 
 from tests.support.dashboard import run_piped
 from tests.support.fake_cuda import UUIDS, FakeCuda
-from tests.support.nvml import StandInDriver
 
 FOR_EVER_MS = 10**9
 LATE_WAIT = """
@@ -29,11 +28,6 @@ Stream.synchronize = lambda stream: wait(stream) if stream.device_index else tim
 Event.elapsed_time = lambda start, end: (end._at_ns - start._at_ns) / 1e6
 time.time_ns = lambda: 2 * clock()
 """
-
-
-@pytest.fixture(scope="module")
-def built_driver(tmp_path_factory):
-    return StandInDriver(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture

@@ -10,16 +10,10 @@ import pytest
 
 from gpuwatch.records.events import Second, SeriesChanged
 from tests.support.dashboard import Dashboard, run_piped
-from tests.support.nvml import StandInDriver
 from tests.support.sessions import recorded
 
 FOR_EVER_MS = 10**9
 IDLE = "import time\ndef step():\n    time.sleep(0.01)\n"
-
-
-@pytest.fixture(scope="module")
-def built_driver(tmp_path_factory):
-    return StandInDriver(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from gpuwatch.records.readings import GpuProcess, GpuReading, GpuReport
-from tests.support.nvml import StandInDriver
 from tests.support.sessions import eventually
 
 PROGRAM = """
@@ -63,11 +62,6 @@ class RemotePoller:
 
     def status(self, index=0):
         return getattr(self.gpu(index), "status", None)
-
-
-@pytest.fixture(scope="module")
-def built_driver(tmp_path_factory):
-    return StandInDriver(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture
