@@ -1,8 +1,14 @@
 import os
+import signal
 
 import pytest
 
 from tests.support.nvml import StandInDriver
+
+
+def pytest_configure():
+    """A test run in the background would pass SIGINT on to its programs as ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -87,8 +87,6 @@ def interrupted(*arguments):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # A test runner in the background passes SIGINT on as ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as sweep:
         while "[1/" in (line := sweep.stderr.readline()) or not line.startswith("["):
             assert line
