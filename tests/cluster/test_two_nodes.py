@@ -181,6 +181,23 @@ def test_another_version_of_ray_is_explained(cluster, scheme, tmp_path):
     assert "this is Ray 2.1.0" in done.stderr
 
 
+def test_a_client_server_that_dies_as_it_starts_is_tried_again(cluster, job):
+    def client_servers():
+        found = psutil.process_iter(["cmdline"])
+        return {each for each in found if "--mode=specific-server" in (each.info["cmdline"] or ())}
+
+    earlier = client_servers()
+    command = ["sweep", job, "--ray", "ray://127.0.0.1:10001", "-d", "cpu", "--seconds", "999"]
+    with subprocess.Popen([*GPUWATCH, *command, "-w", "1"]) as process:
+        eventually(lambda: client_servers() - earlier)
+        (client_servers() - earlier).pop().kill()
+        # Ray can take half a minute to notice.
+        eventually(lambda: any(Path("notes").iterdir()) or process.poll(), timeout_s=180)
+        assert process.poll() is None
+        process.terminate()
+    eventually(lambda: not actors())
+
+
 def test_a_port_of_the_other_kind_is_explained(cluster):
     for address, remedy in (
         ("127.0.0.1:10001", "write ray://127.0.0.1:10001"),

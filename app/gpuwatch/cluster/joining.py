@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
 import logging
 import re
@@ -15,6 +16,9 @@ from gpuwatch.errors import UsageError
 
 _SHIPPED = ("gpuwatch", "gpuwatch_workloads", "pynvml")
 _LONGEST_QUOTE = 300
+# The head forks a server for each ray:// client, and a race in gRPC now and then kills it.
+_SERVER_DIED = re.compile("Starting Ray client server failed|Proxy failed to Connect to backend")
+_TRIES = 4
 
 
 def join(address: str, folder: str) -> dict[str, Any]:
@@ -23,7 +27,7 @@ def join(address: str, folder: str) -> dict[str, Any]:
     if any(Path(folder).iterdir()):
         runtime_env["working_dir"] = folder
     try:
-        ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR)
+        _connect(address, runtime_env)
         resources = ray.cluster_resources()
     except Exception as error:
         raise UsageError(_explain(error, address)) from None
@@ -33,6 +37,19 @@ def join(address: str, folder: str) -> dict[str, Any]:
         "cpus": resources.get("CPU", 0),
         "gpus": resources.get("GPU", 0),
     }
+
+
+def _connect(address: str, runtime_env: dict[str, Any]) -> None:
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            # Ray rewrites the paths that it is given.
+            wanted = copy.deepcopy(runtime_env)
+            ray.init(address, runtime_env=wanted, log_to_driver=False, logging_level=logging.ERROR)
+        except ConnectionError as error:
+            if not tries_left or not _SERVER_DIED.search(str(error)):
+                raise
+        else:
+            return
 
 
 def _location(module: str) -> str:
@@ -54,6 +71,11 @@ def _explain(error: Exception, address: str) -> str:
         there = f"Ray {theirs[1]} on Python {theirs[2]}" if theirs else "other versions"
         here = f"Ray {ray.__version__} on Python {sys.version.split()[0]}"
         return f"the cluster runs {there}, and this is {here}. Install the cluster's versions here."
+    if _SERVER_DIED.search(text):
+        return (
+            f"the head failed {_TRIES} times to start a server for this client. Its logs, "
+            "ray_client_server*.err, say why. On one of the nodes, HOST:6379 needs no such server."
+        )
     if "client connection timeout" in text:
         return (
             "no client server answers there. After ray://, give its port (10001), not the GCS's "
