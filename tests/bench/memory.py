@@ -55,7 +55,7 @@ class Watched:
 
     def finish(self, what):
         self.terminal.press("q")
-        assert self.terminal.until_exit() == 0
+        assert self.terminal.until_exit() == 0, self.terminal.text
         settled = self.samples_mib[int(SETTLING * len(self.samples_mib)) :]
         growth_mib = np.polyfit(np.linspace(0, 1, len(settled)), settled, 1)[0]
         most_mib, flat = max(self.samples_mib), growth_mib < FLAT_MIB

@@ -68,7 +68,7 @@ def test_perf_analyzers_table_under_a_latency_limit_in_a_c_locale():
     c_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     text = fit("-", "--max-p99", "30ms", table=PERF_ANALYZER, **c_locale).stdout
     assert "Best with p99 within 30.0 ms: 4 workers, 310 inferences/s." in text
-    assert " 4 310 3.10x 77% 12.5 18.0 ok best" in " ".join(text.split())
+    assert " 4 310 3.10x 77% 12.5 18.0 ok, best" in " ".join(text.split())
     assert "inferences/s by workers" in text
     assert text.isascii()
     assert not set("\\?\x1b") & set(text)

@@ -3,6 +3,7 @@ from dataclasses import replace
 from gpuwatch.analysis.table_answer import answer_from_table
 from gpuwatch.records.results import Limit, Point
 from gpuwatch.render.lines import plain
+from gpuwatch.render.remarks import remarks
 from gpuwatch.render.sentences import answer, comparison
 from tests.support.events import series_of
 
@@ -38,6 +39,36 @@ def test_a_latency_limit_met_unmet_and_unknown():
         "No count has p99 within 5.00 ms. The nearest is 12.0 ms, with 1 thread."
     )
     assert "there are no latencies" in said(5, (1, 100))
+
+
+def test_the_nearest_count_says_when_its_slowest_step_stands_in():
+    points = tuple(
+        Point(workers=n, items_per_s=100 * n, max_ms=20 * n, steps=9, phases_ms={"load": 5.0})
+        for n in (1, 2)
+    )
+    series = replace(answer_from_table(series_of({}, 1, points=points), 5), limit=None)
+    assert "The nearest is 20.0 ms, with 1 thread (by its slowest step" in plain(answer(series, 5))
+    assert plain(remarks(series, 5)[0]).startswith("A step with 1 thread: ")
+
+
+def test_faster_counts_that_were_passed_over_are_explained():
+    def said(limit_ms, *points):
+        series = answered(*points, max_p99_ms=limit_ms)
+        series = replace(series, points=tuple(replace(p, steps=200) for p in series.points))
+        return [*map(plain, remarks(series, limit_ms))]
+
+    points = (1, 100, 12), (2, 103, 20), (4, 190, 31), (8, 200, 60), (16, 90, 99)
+    assert said(30, *points) == [
+        "Passed over: the gain with 2 threads is under 5% or within the noise; with 4, 8 threads "
+        "the latency limit is not met (p99 31.0 ms with 4)."
+    ]
+    assert said(None, (1, 100), (2, 190), (4, 150)) == []
+
+
+def test_a_lone_count_is_not_passed_off_as_a_choice():
+    assert plain(answer(answered((2, 190)), None)) == (
+        "Best: 2 threads, 190 tokens/s (the only count tried)."
+    )
 
 
 def test_overload_and_failure():

@@ -46,6 +46,12 @@ def meets_limit(point: Point, max_p99_ms: float | None) -> bool:
     return max_p99_ms is None or (latency_ms is not None and latency_ms <= max_p99_ms)
 
 
+def nearest_to_limit(points: Iterable[Point]) -> Point | None:
+    """Of those that kept up, the one with the lowest latency."""
+    timed = (each for each in points if recommendable(each, None) and latency_for_limit(each))
+    return min(timed, key=lambda point: latency_for_limit(point) or math.inf, default=None)
+
+
 def recommendable(point: Point, max_p99_ms: float | None) -> bool:
     """Whether the point ran, kept up with its load and met the latency limit."""
     return throughput(point) > 0 and point.status != "overload" and meets_limit(point, max_p99_ms)

@@ -61,6 +61,7 @@ def _choose(on_terminal: bool, ascii_only: bool) -> Path | None:
     if not (sessions := list_sessions()):
         folder = clean(str(sessions_folder()))
         print(f"No sessions in {folder} yet. `gpuwatch run` and `gpuwatch sweep` record one each.")
+        print("One that was saved with --session FILE opens by its path: gpuwatch open FILE")
         return None
     if not on_terminal:
         header, rows = session_table(sessions, _WIDTH_OF_A_PIPE)

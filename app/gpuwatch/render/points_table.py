@@ -100,6 +100,6 @@ def _status(series: Series, point: Point) -> Line:
         ("GPU shared" if point.foreign_gpu_processes else "", "warn"),
         ("busy machine" if point.crowded else "", "warn"),
         ("sampled" if point.sampled else "", "muted"),
+        ("best" if is_best(series, point) else "", "good bold"),
     )
-    status = join(Span(", ", "muted"), [(Span(text, ink),) for text, ink in remarks if text])
-    return (*status, Span(" best", "good bold")) if is_best(series, point) else status
+    return join(Span(", ", "muted"), [(Span(text, ink),) for text, ink in remarks if text])

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
-from gpuwatch.analysis.nouns import worker_noun, workers_of
-from gpuwatch.figures import counted, duration, figure, memory, with_unit
+from functools import partial
+
+from gpuwatch.analysis.answer import (
+    has_fixed_rate,
+    latency_for_limit,
+    meets_limit,
+    nearest_to_limit,
+    throughput,
+)
+from gpuwatch.analysis.nouns import workers_of
+from gpuwatch.analysis.ties import CLOSE
+from gpuwatch.figures import duration, figure, memory, with_unit
 from gpuwatch.records.results import Point, Series
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import short_workload
@@ -13,13 +23,15 @@ _BAR_WIDTH = 20
 _MEMORY_WORTH_NAMING_MIB = 1.0
 
 
-def remarks(series: Series) -> list[Line]:
-    """At the recommended count, or else at the largest one measured."""
+def remarks(series: Series, max_p99_ms: float | None = None) -> list[Line]:
+    """At the count that the answer names, or else at the largest one measured."""
     measured = [point for point in series.points if point.steps and not point.error]
     if not measured:
         return []
-    point = next((p for p in measured if p.workers == series.best_workers), measured[-1])
+    best = next((p for p in measured if p.workers == series.best_workers), None)
+    point = best or nearest_to_limit(measured) or measured[-1]
     lines = [
+        _passed_over(series, best, max_p99_ms) if best else (),
         _phases(series, point),
         _prediction(point),
         _background(series, point),
@@ -46,6 +58,31 @@ def background_cost(point: Point) -> str | None:
 
 def _labelled(label: str, text: str) -> Line:
     return Span(f"{label}: ", "muted"), Span(clean(text))
+
+
+def _passed_over(series: Series, best: Point, max_p99_ms: float | None) -> Line:
+    """Why a row with a higher throughput than the best one is not the answer."""
+    faster = [
+        p for p in series.points if p.status != "overload" and throughput(p) > throughput(best)
+    ]
+    reasons = []
+    tied = [point for point in faster if meets_limit(point, max_p99_ms)]
+    if tied and not has_fixed_rate(series):
+        reasons.append(
+            f"the gain with {_counts(series, tied)} is under {CLOSE:.0%} or within the noise"
+        )
+    if late := [point for point in faster if not meets_limit(point, max_p99_ms)]:
+        reason = f"with {_counts(series, late)} the latency limit is not met"
+        if nearest := nearest_to_limit(late):
+            which = "slowest step" if nearest.p99_ms is None else "p99"
+            reason += f" ({which} {duration(latency_for_limit(nearest))} with {nearest.workers})"
+        reasons.append(reason)
+    return _labelled("Passed over", f"{'; '.join(reasons)}.") if reasons else ()
+
+
+def _counts(series: Series, points: list[Point]) -> str:
+    *others, last = (point.workers for point in points)
+    return "".join(f"{each}, " for each in others) + workers_of(series, last)
 
 
 def _phases(series: Series, point: Point) -> Line:
@@ -93,10 +130,7 @@ def _compiling(series: Series) -> Line:
 
 
 def _disturbances(series: Series, points: list[Point]) -> Line:
-    def counts(flagged: list[Point]) -> str:
-        *others, last = (point.workers for point in flagged)
-        return "".join(f"{each}, " for each in others) + counted(last, worker_noun(series))
-
+    counts = partial(_counts, series)
     sentences = []
     if flagged := [point for point in points if point.crowded]:
         cores = max(point.foreign_cores or 0.0 for point in flagged)

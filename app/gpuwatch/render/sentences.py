@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpuwatch.analysis.answer import has_fixed_rate, latency_for_limit, rank_series, throughput
+from gpuwatch.analysis.answer import (
+    has_fixed_rate,
+    latency_for_limit,
+    nearest_to_limit,
+    rank_series,
+    throughput,
+)
 from gpuwatch.analysis.nouns import worker_noun, workers_of
 from gpuwatch.figures import counted, duration, figure
 from gpuwatch.records.results import Series
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import series_names
 
-_NO_P99 = " (by its slowest step: a p99 takes 100 steps, so measure for longer)"
+_NO_P99 = " (by its slowest step: a p99 takes 100 steps, so measure for longer with --seconds)"
 LIMIT_WORDS = {
     "gil": "Limited by the GIL",
     "cpu": "Limited by the CPU",
@@ -55,6 +61,7 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
         return (
             Span(f"Best{within}: {workers_of(series, point.workers)}", "good bold"),
             Span(f", {rate}"),
+            *[Span(" (the only count tried)", "muted")] * (len(series.points) == 1),
             *_doubt(series),
             *[Span(_NO_P99, "warn")] * (max_p99_ms is not None and point.p99_ms is None),
             Span("."),
@@ -62,13 +69,14 @@ def _best(series: Series, max_p99_ms: float | None) -> Line:
     kept_up = [each for each in series.points if throughput(each) and each.status != "overload"]
     if not kept_up:
         return (Span(f"No count keeps up with {clean(series.load or 'the load')}.", "warn bold"),)
-    latencies = [(ms, each.workers) for each in kept_up if (ms := latency_for_limit(each))]
-    if not latencies:
+    if (nearest := nearest_to_limit(kept_up)) is None:
         return (Span("No count is known to meet --max-p99: there are no latencies.", "warn bold"),)
-    lowest_ms, count = min(latencies)
+    lowest = duration(latency_for_limit(nearest))
     return (
         Span(f"No count has p99 within {duration(max_p99_ms)}.", "warn bold"),
-        Span(f" The nearest is {duration(lowest_ms)}, with {workers_of(series, count)}."),
+        Span(f" The nearest is {lowest}, with {workers_of(series, nearest.workers)}"),
+        *[Span(_NO_P99, "warn")] * (nearest.p99_ms is None),
+        Span("."),
     )
 
 

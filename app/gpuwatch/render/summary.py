@@ -36,7 +36,7 @@ def summary(
     for series in all_series:
         name = (*tag(series, names[series.series]), Span("  ")) if len(all_series) > 1 else ()
         lines += wrap((*name, *answer(series, max_p99_ms)), width)
-        for remark in remarks(series):
+        for remark in remarks(series, max_p99_ms):
             lines += ((Span("  "), *row) for row in wrap(remark, width - 2))
         if with_plot and (curve := fitted_curve(series)):
             lines += wrap(curve, width)

@@ -105,7 +105,7 @@ def _answer(shown: Shown) -> _Answer:
     errors = [f"At {counted(count, noun)}: {clean(error)}" for error, count in failures.items()]
     # The phases have a chart here, so they need no bar made of characters.
     points = tuple(replace(point, phases_ms=None) for point in series.points)
-    details = [*remarks(replace(series, points=points)), sentences.fitted_curve(series)]
+    details = [*remarks(replace(series, points=points), max_p99_ms), sentences.fitted_curve(series)]
     return _Answer(shown.key, headline, reason, [*filter(None, details)], errors)
 
 

@@ -129,7 +129,7 @@ def _tag(shown: Shown) -> Line:
 def _status(series: Series, point: Point) -> Line:
     remarks, is_best = point_cells.remarks(point), point_cells.is_best(series, point)
     ink = "warn" if point.status == "ok" and remarks[1:] else _STATUS_INKS.get(point.status, "text")
-    return (Span(", ".join(remarks), ink), *[Span(" best", "good bold")] * is_best)
+    return (Span(", ".join(remarks), ink), *[Span(", ", ink), Span("best", "good bold")] * is_best)
 
 
 def _column(cells: Cells) -> Column:
