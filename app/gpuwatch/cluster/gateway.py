@@ -19,7 +19,7 @@ from ray.util.scheduling_strategies import (
 )
 
 from gpuwatch.cluster.agent import Agent
-from gpuwatch.cluster.joining import join
+from gpuwatch.cluster.joining import ClientServerError, join
 from gpuwatch.cluster.node_line import NodeLine
 from gpuwatch.engine.frames import Frame, HostOrder, Unpacker, pack
 from gpuwatch.errors import UsageError
@@ -191,7 +191,7 @@ def main(link: socket.socket) -> None:
     try:
         facts = join(address, folder)
     except UsageError as error:
-        link.sendall(pack("refused", str(error)))
+        link.sendall(pack("refused", str(error), isinstance(error, ClientServerError)))
     else:
         link.sendall(pack("connected", facts))
         asyncio.run(_serve(link, unpacker))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import importlib.util
 import logging
 import re
@@ -16,9 +15,10 @@ from gpuwatch.errors import UsageError
 
 _SHIPPED = ("gpuwatch", "gpuwatch_workloads", "pynvml")
 _LONGEST_QUOTE = 300
-# The head forks a server for each ray:// client, and a race in gRPC now and then kills it.
-_SERVER_DIED = re.compile("Starting Ray client server failed|Proxy failed to Connect to backend")
-_TRIES = 4
+
+
+class ClientServerError(UsageError):
+    """The head forks a server for each ray:// client, and a race in gRPC now and then kills it."""
 
 
 def join(address: str, folder: str) -> dict[str, Any]:
@@ -27,29 +27,18 @@ def join(address: str, folder: str) -> dict[str, Any]:
     if any(Path(folder).iterdir()):
         runtime_env["working_dir"] = folder
     try:
-        _connect(address, runtime_env)
+        ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR)
         resources = ray.cluster_resources()
     except Exception as error:
-        raise UsageError(_explain(error, address)) from None
+        if explanation := _explain(error, address):
+            raise UsageError(explanation) from None
+        raise _unexplained(error, address) from None
     return {
         "ray": ray.__version__,
         "nodes": sum(node["Alive"] for node in ray.nodes()),
         "cpus": resources.get("CPU", 0),
         "gpus": resources.get("GPU", 0),
     }
-
-
-def _connect(address: str, runtime_env: dict[str, Any]) -> None:
-    for tries_left in reversed(range(_TRIES)):
-        try:
-            # Ray rewrites the paths that it is given.
-            wanted = copy.deepcopy(runtime_env)
-            ray.init(address, runtime_env=wanted, log_to_driver=False, logging_level=logging.ERROR)
-        except ConnectionError as error:
-            if not tries_left or not _SERVER_DIED.search(str(error)):
-                raise
-        else:
-            return
 
 
 def _location(module: str) -> str:
@@ -59,7 +48,7 @@ def _location(module: str) -> str:
     return str(Path(spec.origin).parent) if spec.submodule_search_locations else spec.origin
 
 
-def _explain(error: Exception, address: str) -> str:
+def _explain(error: Exception, address: str) -> str | None:
     text = " ".join(str(error).split())
     if re.search(r"authenticat|token", f"{type(error).__name__} {text}", re.IGNORECASE):
         return (
@@ -71,11 +60,6 @@ def _explain(error: Exception, address: str) -> str:
         there = f"Ray {theirs[1]} on Python {theirs[2]}" if theirs else "other versions"
         here = f"Ray {ray.__version__} on Python {sys.version.split()[0]}"
         return f"the cluster runs {there}, and this is {here}. Install the cluster's versions here."
-    if _SERVER_DIED.search(text):
-        return (
-            f"the head failed {_TRIES} times to start a server for this client. Its logs, "
-            "ray_client_server*.err, say why. On one of the nodes, HOST:6379 needs no such server."
-        )
     if "client connection timeout" in text:
         return (
             "no client server answers there. After ray://, give its port (10001), not the GCS's "
@@ -83,7 +67,18 @@ def _explain(error: Exception, address: str) -> str:
         )
     if "Failed to connect to GCS" in str(error.__cause__) and address != "auto":
         return f"no GCS answers there. If that is a client server's port, write ray://{address}."
-    return (
+    return None
+
+
+def _unexplained(error: Exception, address: str) -> UsageError:
+    if address.startswith("ray://"):
+        cause = str(error).strip().rpartition("\n")[2]  # it may be the head's whole traceback
+        return ClientServerError(
+            f"the head's server for this client keeps failing ({cause[:_LONGEST_QUOTE]}). On one "
+            "of the nodes, HOST:6379 needs no such server."
+        )
+    text = " ".join(str(error).split())
+    return UsageError(
         f"Ray could not join the cluster ({text[:_LONGEST_QUOTE]}). From a machine that is not "
         "one of its nodes, use ray://HOST:10001."
     )

@@ -26,6 +26,7 @@ from gpuwatch.host.reaper import MARK_VARIABLE
 
 GATEWAY_MODULE = "gpuwatch.cluster.gateway"
 _REACH_S = 4.0
+_TRIES = 4
 _JOINING_S = 120.0  # importing Ray and sending files
 # Ray speaks gRPC, whose servers answer this with their settings.
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
@@ -55,8 +56,35 @@ class GatewayLink:
                 "--ray needs gpuwatch's ray extra. In gpuwatch's folder, run: pip install '.[ray]'"
             )
         _require_reachable(address)
-        self.unpacker = Unpacker()
-        self._reaper, self._mark = reaper, reaper.new_mark()
+        self._reaper = reaper
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                shipment.copy_to(Path(folder))
+            except OSError as error:
+                raise UsageError(f"--ray: cannot pack the workload's files: {error}.") from None
+            self.facts = self._join(address, folder)
+
+    def _join(self, address: str, folder: str) -> dict[str, Any]:
+        """Each try has a new process, since a failed one leaves Ray's client in disorder."""
+        why = f"Ray could not join. {_CHECK}"
+        for _ in range(_TRIES):
+            self._start()
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(self.close)
+                self.socket.sendall(pack("connect", address, folder))
+                may_pass = False
+                match self._receive(time.monotonic() + _JOINING_S):
+                    case [("connected", facts)]:
+                        on_failure.pop_all()
+                        return dict(facts)
+                    case [("refused", *refusal)]:
+                        why, may_pass = refusal
+            if not may_pass:
+                break
+        raise UsageError(f"--ray {address}: {why}")
+
+    def _start(self) -> None:
+        self.unpacker, self._mark = Unpacker(), self._reaper.new_mark()
         self.socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -68,24 +96,7 @@ class GatewayLink:
                 env={**_RAY_PATIENCE, **os.environ, **_RAY_SETTINGS, MARK_VARIABLE: self._mark},
                 start_new_session=True,
             )
-        reaper.watch(self._process.pid)
-        with contextlib.ExitStack() as on_failure, tempfile.TemporaryDirectory() as folder:
-            on_failure.callback(self.close)
-            try:
-                shipment.copy_to(Path(folder))
-            except OSError as error:
-                raise UsageError(f"--ray: cannot pack the workload's files: {error}.") from None
-            self.socket.sendall(pack("connect", address, folder))
-            self.facts = self._await_connection(address)
-            on_failure.pop_all()
-
-    def _await_connection(self, address: str) -> dict[str, Any]:
-        match self._receive(time.monotonic() + _JOINING_S):
-            case [("connected", facts)]:
-                return dict(facts)
-            case [("refused", why)]:
-                raise UsageError(f"--ray {address}: {why}")
-        raise UsageError(f"--ray {address}: Ray could not join. {_CHECK}")
+        self._reaper.watch(self._process.pid)
 
     def _receive(self, deadline: float) -> list[Frame]:
         frames: list[Frame] = []
