@@ -17,7 +17,7 @@ from gpuwatch.records.results import Series
 from gpuwatch.render.lines import Line, Span, clean
 from gpuwatch.render.names import series_names
 
-_NO_P99 = " (by its slowest step: a p99 takes 100 steps, so measure for longer with --seconds)"
+_NO_P99 = " (by its slowest step: a p99 takes 100 steps, so sweep with more --seconds)"
 LIMIT_WORDS = {
     "gil": "Limited by the GIL",
     "cpu": "Limited by the CPU",
